@@ -1,0 +1,1 @@
+"""Fast speaker diarization: a recording goes in, who spoke when comes out."""
