@@ -1,0 +1,1 @@
+"""The commands. They parse and print, and import the heavy libraries only once they run."""
