@@ -1,9 +1,15 @@
 """Who spoke when."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from speakrs_py.errors import UsageError
+
+if TYPE_CHECKING:
+    from speakrs_py.transcripts import Utterance
 
 
 class Turn(NamedTuple):
@@ -12,9 +18,13 @@ class Turn(NamedTuple):
     speaker: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Diarization:
-    """Turns are sorted by start. `embeddings` is [speakers, size], in the order of `speakers`."""
+    """Turns are sorted by start. `embeddings` is [speakers, size], in the order of `speakers`.
+
+    models: the name of each model used, by its role.
+    speaker_digest: identifies the model that made `embeddings`.
+    """
 
     turns: list[Turn]
     exclusive_turns: list[Turn]
@@ -22,3 +32,100 @@ class Diarization:
     embeddings: np.ndarray
     duration: float
     name: str = "audio"
+    models: Mapping[str, str] = field(default_factory=dict)
+    speaker_digest: str = ""
+
+    @property
+    def talk_time(self) -> dict[str, float]:
+        """Seconds per speaker. Overlap counts for everyone who speaks in it."""
+        seconds = dict.fromkeys(self.speakers, 0.0)
+        for start, end, speaker in self.turns:
+            seconds[speaker] += end - start
+        return seconds
+
+    def rttm(self, exclusive: bool = False) -> str:
+        from speakrs_py.output import render
+
+        return render(self, "rttm", exclusive=exclusive)
+
+    def label(self, transcript: object) -> list["Utterance"]:
+        """Who said what: the transcript's segments, split where the speaker changes.
+
+        `transcript` is a path, or what a Whisper implementation returned.
+        """
+        from speakrs_py.transcripts import as_transcript, label
+
+        return label(as_transcript(transcript), self.exclusive_turns)
+
+    def rename(self, names: Mapping[str, str]) -> "Diarization":
+        """A copy in which the speakers in `names` have their new names."""
+        if unknown := names.keys() - set(self.speakers):
+            raise UsageError(f"{self.name} has no speaker {min(unknown)}")
+        speakers = [names.get(speaker, speaker) for speaker in self.speakers]
+        if len(set(speakers)) < len(speakers):
+            raise UsageError(f"{self.name}: two speakers cannot share a name")
+
+        def renamed(turns: list[Turn]) -> list[Turn]:
+            return [Turn(start, end, names.get(old, old)) for start, end, old in turns]
+
+        return replace(
+            self,
+            turns=renamed(self.turns),
+            exclusive_turns=renamed(self.exclusive_turns),
+            speakers=speakers,
+        )
+
+    def tidy(self, min_gap: float = 0.0, min_duration: float = 0.0) -> "Diarization":
+        """A copy without flickers.
+
+        A speaker's pauses shorter than `min_gap` seconds are closed, then turns shorter than
+        `min_duration` go, and with them any speaker who has no other.
+        """
+        if not (min_gap >= 0 and min_duration >= 0):
+            raise UsageError("min_gap and min_duration must be 0 or more seconds")
+        if not (min_gap or min_duration):
+            return self
+
+        def tidied(turns: list[Turn], exclusive: bool) -> list[Turn]:
+            joined = _close_gaps(turns, min_gap, exclusive)
+            kept = [turn for turn in joined if turn.end - turn.start >= min_duration]
+            # A dropped flicker may have been all that parted two exclusive turns.
+            return _close_gaps(kept, min_gap, exclusive)
+
+        turns = tidied(self.turns, exclusive=False)
+        heard = {turn.speaker for turn in turns}
+        rows = [row for row, speaker in enumerate(self.speakers) if speaker in heard]
+        return replace(
+            self,
+            turns=turns,
+            exclusive_turns=tidied(self.exclusive_turns, exclusive=True),
+            speakers=[self.speakers[row] for row in rows],
+            embeddings=self.embeddings[rows],
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Diarization of {self.name!r}: {self.duration:.1f} s, "
+            f"{len(self.turns)} turns, speakers {self.speakers}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from speakrs_py.output.timeline import picture
+
+        return picture(self)
+
+
+def _close_gaps(turns: list[Turn], min_gap: float, exclusive: bool) -> list[Turn]:
+    """An exclusive turn never reaches across someone else's."""
+    joined: list[Turn] = []
+    latest: dict[str, int] = {}
+    for turn in turns:
+        index = latest.get(turn.speaker)
+        if index is not None and turn.start - joined[index].end < min_gap:
+            joined[index] = joined[index]._replace(end=turn.end)
+            continue
+        if exclusive:
+            latest.clear()
+        latest[turn.speaker] = len(joined)
+        joined.append(turn)
+    return joined
