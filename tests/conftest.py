@@ -1,8 +1,14 @@
 """Fixtures that the whole suite uses."""
 
+import hashlib
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+from platformdirs import user_cache_path
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -19,3 +25,44 @@ def shared():
 @pytest.fixture(scope="session")
 def sample_wav():
     return ROOT / "examples" / "sample.wav"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests, and the commands that they start, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPEAKRS_PY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def built_models():
+    """What scripts/make_test_models.py writes, kept between runs until its sources change.
+
+    SPEAKRS_PY_TEST_MODELS names a folder that is built already, for a machine with no network.
+    """
+    if given := os.environ.get("SPEAKRS_PY_TEST_MODELS"):
+        return Path(given).absolute()
+    script = ROOT / "scripts" / "make_test_models.py"
+    sources = [script, ROOT / "speakrs_py" / "networks" / "builder.py"]
+    sources += sorted((ROOT / "scripts" / "model_builders").glob("*.*"))
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    folder = user_cache_path("speakrs-py-tests", ensure_exists=True) / version
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "campplus.onnx").exists():  # written last
+            subprocess.run([sys.executable, script, folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def standin(built_models):
+    """A folder for `models=`, with a seeded ResNet34 of the real shape."""
+    return built_models / "standin"
+
+
+@pytest.fixture(scope="session")
+def campplus(built_models):
+    """A real speaker model, for `speaker_model=`."""
+    if not (built_models / "campplus.onnx").exists():
+        pytest.skip("needs CAM++, which the offline build of the test models leaves out")
+    return built_models / "campplus.onnx"
