@@ -1,0 +1,201 @@
+"""Gives waiting stretches to whichever lane is free, and carries on after faults."""
+
+import atexit
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from speakrs_py import threads
+from speakrs_py.errors import DeviceError, DeviceFaultError, SpeakrsError, UsageError
+from speakrs_py.interrupts import abandoned
+from speakrs_py.scheduling.backlog import Backlog, Ticket
+from speakrs_py.scheduling.card import Card, Runner
+from speakrs_py.windows import Batch
+
+logger = logging.getLogger(__name__)
+
+CLOSED = "the pipeline is closed"
+
+
+@dataclass(eq=False)
+class _Slot:
+    """A card through its restarts."""
+
+    card: Card
+    lost: bool = False  # from a fault until the restart
+    in_worker: bool = False
+
+
+class Dispatcher:
+    """Owns the cards, and closes them. Any thread may call it."""
+
+    def __init__(self, cards: Sequence[Card]) -> None:
+        runners = [runner for card in cards for runner in card.runners]
+        self.lanes = len(runners)
+        # One batch for each lane may wait, beside the one that it runs.
+        self.capacity_windows = sum(runner.batch_windows() for runner in runners)
+        self.closed = False
+        self._process = os.getpid()
+        self._slots = [_Slot(card) for card in cards]
+        self._backlogs = {True: Backlog(), False: Backlog()}  # by urgency
+        self._refusal: SpeakrsError | None = None
+        lock = threading.RLock()
+        self._work, self._room = threading.Condition(lock), threading.Condition(lock)
+        self._threads = [threads.start("lane", self._supervise, slot) for slot in list(self._slots)]
+        _dispatchers.add(self)
+
+    @property
+    def inherited(self) -> bool:
+        """Whether a fork has left its threads behind."""
+        return os.getpid() != self._process
+
+    def submit(self, ticket: Ticket) -> None:
+        """Blocks while the lanes are behind. The outputs, or the error, go to the ticket's job."""
+        job = ticket.job
+        backlog = self._backlogs[job.request.urgent]
+        with self._room:
+            self._queue(ticket)
+            self._room.wait_for(
+                lambda: job.stopped or not job.waiting or backlog.within(self.capacity_windows)
+            )
+
+    def wake(self) -> None:
+        """Call after stopping jobs. It changes nothing, so the garbage collector may call it."""
+        if not self.inherited:
+            with self._work:
+                self._work.notify_all()
+                self._room.notify_all()
+
+    def stop(self) -> None:
+        """`close` without the wait."""
+        self.closed = True
+        self.wake()
+
+    def close(self) -> None:
+        self.stop()
+        threads.join(self._threads)
+
+    def _queue(self, ticket: Ticket) -> None:
+        if self._refusal:
+            ticket.job.fail(self._refusal)
+        else:
+            self._backlogs[ticket.job.request.urgent].add(ticket)
+            self._work.notify_all()
+
+    def _supervise(self, slot: _Slot) -> None:
+        while True:
+            first, *others = slot.card.runners
+            helpers = [threads.start("lane", self._drive, slot, runner) for runner in others]
+            self._drive(slot, first)
+            threads.join(helpers)
+            with suppress(DeviceError):
+                slot.card.close()
+            if self.closed:
+                return self._retire(slot, UsageError(CLOSED))
+            try:
+                if slot.card.restart is None:
+                    raise DeviceError("it cannot be restarted")
+                card = slot.card.restart()
+            except Exception as error:
+                reason = DeviceError(f"{slot.card.name} is out of use after a fault: {error}")
+                logger.warning("%s", reason)
+                return self._retire(slot, reason)
+            with self._work:
+                slot.card, slot.lost, slot.in_worker = card, False, True
+
+    def _retire(self, slot: _Slot, reason: SpeakrsError) -> None:
+        with self._work:
+            self._slots.remove(slot)
+            if not self._slots:
+                self._refusal = reason
+                for backlog in self._backlogs.values():
+                    for ticket in backlog.remove(lambda _: True):
+                        ticket.job.fail(reason)
+            self.wake()
+
+    def _drive(self, slot: _Slot, runner: Runner) -> None:
+        while tickets := self._take(slot, runner):
+            self._run(slot, runner, tickets)
+            del tickets  # an idle lane holds no audio
+
+    def _take(self, slot: _Slot, runner: Runner) -> list[Ticket]:
+        """Waits for a batch. Gives none when the lane's time is over."""
+        with self._work:
+            while not (self.closed or slot.lost):
+                for backlog in self._backlogs.values():
+                    tickets = backlog.take(runner.batch_windows(), lambda t: self._suits(slot, t))
+                    if tickets:
+                        self._room.notify_all()
+                        return tickets
+                self._work.wait()
+        return []
+
+    def _suits(self, slot: _Slot, ticket: Ticket) -> bool:
+        """The card may be what is broken, so a recording leaves one whose worker it has killed.
+
+        A suspect keeps to the cards that have faulted already, where it can do no more harm.
+        """
+        if not (ticket.suspect or ticket.job.killed):
+            return True
+        slots = [s for s in self._slots if s.card.name not in ticket.job.killed] or self._slots
+        if ticket.suspect:
+            slots = [s for s in slots if s.lost or s.in_worker] or slots
+        return slot in slots
+
+    def _run(self, slot: _Slot, runner: Runner, tickets: list[Ticket]) -> None:
+        batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.request.urgent)
+        jobs = {ticket.job for ticket in tickets}
+        watch = abandoned.set(lambda: self.closed or all(job.stopped for job in jobs))
+        try:
+            segmentation, embeddings = runner.analyze(batch)
+        except Exception as error:
+            with self._work:
+                self._recover(slot, tickets, error)
+                self.wake()
+            return
+        finally:
+            abandoned.reset(watch)
+        end = 0
+        for ticket in tickets:
+            start, end = end, end + ticket.stretch.windows
+            ticket.job.parts[ticket.place] = segmentation[start:end], embeddings[start:end]
+            ticket.job.notify(ticket.job)
+
+    def _recover(self, slot: _Slot, tickets: list[Ticket], error: Exception) -> None:
+        job = tickets[0].job
+        alone = all(ticket.job is job for ticket in tickets)
+        if isinstance(error, DeviceFaultError):
+            if not slot.lost:
+                logger.warning("%s faulted, and restarts in a worker: %s", slot.card.name, error)
+            slot.lost = True
+            # In this process the fault may be another lane's or another library's.
+            if alone and slot.in_worker:
+                job.killed.append(slot.card.name)
+                if len(job.killed) >= 2:
+                    return job.fail(DeviceFaultError(f"it killed a GPU worker twice: {error}"))
+        elif alone:
+            return job.fail(error)
+        for ticket in tickets:
+            ticket.suspect = True
+            self._queue(ticket)
+
+
+_dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+_inherited: list[Dispatcher] = []
+
+
+@atexit.register
+def _close_all() -> None:
+    """A thread that is inside a native library when the interpreter goes can crash the process."""
+    for dispatcher in list(_dispatchers):
+        dispatcher.close()
+    threads.join(threads.running(), within_s=2)
+
+
+if hasattr(os, "register_at_fork"):
+    # Freeing a parent's engine would wait for threads that the child does not have.
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_dispatchers))
