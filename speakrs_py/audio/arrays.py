@@ -1,7 +1,6 @@
 """Samples that the caller already holds."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,19 @@ MAX_CHANNELS = 64
 
 
 class ArrayDecoder:
-    damage: str | None = None
-
     def __init__(self, array: Any, sample_rate: Any) -> None:
         if sample_rate is None:
             raise UsageError("an array needs its rate: pass sample_rate=16000, or what it is")
-        if not isinstance(sample_rate, Real | np.ndarray) or not 0 < float(sample_rate) < np.inf:
+        try:
+            self.rate = round(float(sample_rate))
+        except (TypeError, ValueError, OverflowError):
+            self.rate = 0
+        if self.rate <= 0:
             raise UsageError(f"sample_rate is {sample_rate!r}, but must be a number of hertz")
         self._samples = _frames_by_channels(_as_numpy(array))
-        self.rate = round(float(sample_rate))
         self.channels: int = self._samples.shape[1]
-        self.expected_s: float | None = len(self._samples) / float(sample_rate)
+        self.expected_s: float | None = len(self._samples) / self.rate
+        self.warnings: list[str] = []
 
     def blocks(self) -> Iterator[np.ndarray]:
         step = block_frames(self.channels)

@@ -5,8 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-# Samples in a block, over all channels: small enough to stay in the processor's cache.
-BLOCK_SAMPLES = 2**19
+_BLOCK_SAMPLES = 2**19  # over all channels: few enough to stay in the processor's cache
+
+CUT_OFF = "the file is cut off; using the part that is there"
 
 
 class Unreadable(Exception):
@@ -14,16 +15,17 @@ class Unreadable(Exception):
 
 
 class Decoder(Protocol):
-    """`expected_s` comes from the header. `damage` says what a finished pass found wrong."""
+    """`expected_s` comes from the header. `warnings` is complete after a whole pass."""
 
     rate: int
     channels: int
     expected_s: float | None
-    damage: str | None
+    warnings: list[str]
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """One pass from the start, as [frames, channels] of integers or floats."""
+        """One pass from the start, as [frames, channels], cut every `block_frames`."""
 
 
 def block_frames(channels: int) -> int:
-    return max(1, BLOCK_SAMPLES // channels)
+    """Every decoder cuts here, so the same samples give the same pieces from any source."""
+    return _BLOCK_SAMPLES // channels

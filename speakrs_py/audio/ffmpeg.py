@@ -1,49 +1,168 @@
 """Compressed audio and video, through PyAV."""
 
-import contextlib
+import functools
 import itertools
-from collections.abc import Iterator
-from typing import IO
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from speakrs_py.audio.decoder import Unreadable, block_frames
+from speakrs_py.audio.decoder import CUT_OFF, Unreadable, block_frames
 
-_OPTIONS = {
-    # A playlist names other files and addresses. Nothing but the file itself may be opened.
-    "protocol_whitelist": "none",
-}
+_NOT_AUDIO = "not a recording in any known format, or its header is damaged or missing"
+_GAP_S = 0.1  # timestamps that jump further ahead mark a pause in the sound
+_SPLICE_S = 10  # in a broadcast stream, a longer jump is a new clock
+_CUT_S = 0.5  # encoders pad by less
+_JOINED_FRAMES = 2**16
 
 
 class FfmpegDecoder:
-    damage: str | None = None
-
-    def __init__(self, file: IO[bytes], ignore_length: bool = False) -> None:
+    def __init__(self, file: IO[bytes], ignore_length: bool) -> None:
         self._file = file
-        self._options = _OPTIONS | ({"ignore_length": "1"} if ignore_length else {})
-        with self._open() as (container, stream):
-            self.rate: int = stream.rate
-            self.channels: int = stream.channels
-            self.expected_s = container.duration / av.time_base if container.duration else None
+        # A playlist names other files and addresses. Nothing but the file itself may be opened.
+        self._options = {"protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
+        self._container = self._open()
+        self._used = False
+        try:
+            stream = self._stream()
+        except Unreadable:
+            self.close()
+            raise
+        self.rate: int = stream.rate
+        self.channels: int = stream.channels
+        self.expected_s = (self._container.duration or 0) / av.time_base or None
+        self.warnings: list[str] = []
+        if (tracks := len(self._container.streams.audio)) > 1:
+            self.warnings.append(f"the file has {tracks} sound tracks; using the main one")
 
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, av.AudioStream]]:
+    def close(self) -> None:
+        self._container.close()
+
+    def _open(self) -> InputContainer:
         self._file.seek(0)
         try:
-            with av.open(
-                self._file, "r", options=self._options, metadata_errors="ignore"
-            ) as container:
-                if not container.streams.audio:
-                    raise Unreadable("no audio stream found. Is this a recording?")
-                yield container, container.streams.audio[0]
+            return av.open(
+                self._file, "r", container_options=self._options, metadata_errors="ignore"
+            )
         except av.FFmpegError:
-            raise Unreadable("not audio in any known format. Is this a recording?") from None
+            raise Unreadable(_NOT_AUDIO) from None
+
+    def _stream(self) -> av.AudioStream:
+        stream = self._container.streams.best("audio")
+        if not self._container.streams.audio:
+            raise Unreadable("no audio stream found. Is this a recording?")
+        if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
+            raise Unreadable(_NOT_AUDIO)
+        return stream
 
     def blocks(self) -> Iterator[np.ndarray]:
-        with self._open() as (container, stream):
-            resampler = av.AudioResampler("fltp", frame_size=block_frames(self.channels))
-            for frame in itertools.chain(container.decode(stream), [None]):
-                for block in resampler.resample(frame):
-                    yield block.to_ndarray().T
+        if self._used:  # opening again is exact, where seeking is not
+            self.close()
+            self._container = self._open()
+        self._used = True
+        stream = self._stream()
+        layout, size = stream.layout, block_frames(self.channels)
+        # Rate, format and layout can all change in mid-stream, where files were joined.
+        resamplers: dict[tuple, av.AudioResampler] = {}
+        ready = av.AudioFifo()
+        try:
+            for frame in _joined(self._on_time(self._decoded(stream), stream)):
+                if (form := _form(frame)) not in resamplers:
+                    resamplers[form] = av.AudioResampler("flt", layout, self.rate)
+                for converted in resamplers[form].resample(frame):
+                    converted.pts = None
+                    ready.write(converted)
+                while block := ready.read(size):
+                    yield _samples(block)
+        except av.FFmpegError as error:
+            raise Unreadable(f"the sound cannot be decoded: {error.strerror}") from None
+        if block := ready.read():
+            yield _samples(block)
+
+    def _decoded(self, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+        """Skips damaged packets, as a player does."""
+        good = bad = 0
+        try:
+            for packet in self._container.demux(stream):
+                try:
+                    frames = stream.decode(packet)
+                except av.FFmpegError:
+                    bad += 1
+                else:
+                    good += len(frames)
+                    yield from frames
+        except av.FFmpegError:
+            bad += 1
+        if bad > good:
+            raise Unreadable("the sound cannot be decoded: it is damaged or encrypted")
+        if bad:
+            self.warnings.append("the file is damaged or cut off; using what can be decoded")
+
+    def _on_time(
+        self, frames: Iterable[av.AudioFrame], stream: av.AudioStream
+    ) -> Iterator[av.AudioFrame]:
+        """Fills pauses with silence, so that turns match what a player shows."""
+        spliced = av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
+        longest_gap_s = _SPLICE_S if spliced else self.expected_s or math.inf
+        clock_s = (self._container.start_time or 0) / av.time_base
+        known_warnings = len(self.warnings)
+        for frame in frames:
+            gap_s = 0 if frame.time is None else frame.time - clock_s
+            if abs(gap_s) > _GAP_S:
+                if 0 < gap_s < longest_gap_s:
+                    yield from _silence(gap_s, frame)
+                clock_s += gap_s
+            clock_s += frame.samples / frame.rate
+            yield frame
+        if len(self.warnings) == known_warnings and clock_s < _promised_s(stream) - _CUT_S:
+            self.warnings.append(CUT_OFF)
+
+
+def _promised_s(stream: av.AudioStream) -> float:
+    """The length that the file states, or 0 where FFmpeg guesses it from the bit rate."""
+    container = stream.container
+    assert isinstance(container, InputContainer)
+    kind = container.format.name.split(",")[0]
+    if kind == "matroska":
+        if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+            return functools.reduce(lambda s, part: s * 60 + float(part), tag.groups(), 0.0)
+        return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+    # An MP3 has an encoder delay only if it has the header that also gives its length.
+    stated = kind in ("mov", "flac", "caf", "asf") or (kind == "mp3" and stream.start_time)
+    return float((stream.duration or 0) * (stream.time_base or 0)) if stated else 0
+
+
+def _silence(seconds: float, like: av.AudioFrame) -> Iterator[av.AudioFrame]:
+    total = round(seconds * like.rate)
+    for start in range(0, total, _JOINED_FRAMES):
+        samples = min(_JOINED_FRAMES, total - start) * like.layout.nb_channels
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, samples), np.float32), "flt", like.layout)
+        frame.rate = like.rate
+        yield frame
+
+
+def _form(frame: av.AudioFrame) -> tuple[str, int, int]:
+    return frame.format.name, frame.layout.nb_channels, frame.rate
+
+
+def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Converting a codec's small frames one by one would cost half as much again as decoding."""
+    for _, run in itertools.groupby(frames, _form):
+        waiting = av.AudioFifo()
+        for frame in run:
+            frame.pts = None
+            waiting.write(frame)
+            if waiting.samples >= _JOINED_FRAMES and (joined := waiting.read()):
+                yield joined
+        if joined := waiting.read():
+            yield joined
+
+
+def _samples(frame: av.AudioFrame) -> np.ndarray:
+    """A view of interleaved floats, where `to_ndarray` would copy."""
+    plane: Any = frame.planes[0]
+    return np.ndarray((frame.samples, frame.layout.nb_channels), np.float32, plane)

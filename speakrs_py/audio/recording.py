@@ -1,8 +1,8 @@
-"""A recording, opened."""
+"""A recording, opened: decoding, mixing, levelling and resampling in a row."""
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Literal, Self, TypeAlias
 
@@ -11,11 +11,16 @@ import soundfile
 import soxr
 
 from speakrs_py.audio.decoder import Unreadable
+from speakrs_py.audio.level import leveled
+from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
 from speakrs_py.errors import AudioError, UsageError
 from speakrs_py.geometry import SAMPLE_RATE
 
 Channel: TypeAlias = Literal["mix", "split"] | int
+
+MAX_HOURS = 48
+RATES = range(2_000, 768_001)
 
 logger = logging.getLogger(__name__)
 
@@ -27,16 +32,25 @@ def check_channel(channel: object) -> None:
 
 
 class Recording:
-    """See `open_audio`."""
+    """A context manager, for one thread at a time.
+
+    name: the file's stem, or "audio".
+    label: what messages call it.
+    expected_s: the length by the header, if it gives one. Only the samples give the true one.
+    """
 
     def __init__(self, source: Source, sample_rate: int | None, channel: Channel) -> None:
         check_channel(channel)
         self.name, self.label = names(source)
         self._channel = channel
+        self._warned: set[str] = set()
         with self._naming_errors(), contextlib.ExitStack() as cleanup:
             self._decoder = open_decoder(source, sample_rate, cleanup)
             self.expected_s = self._decoder.expected_s
             self.channels = self._decoder.channels
+            _check_rate(self._decoder.rate)
+            _check_length(self.expected_s or 0)
+            self._columns(channel)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -46,14 +60,33 @@ class Recording:
         self._cleanup.close()
 
     def pieces(self, channel: Channel | None = None) -> Iterator[np.ndarray]:
-        channel = self._channel if channel is None else channel
-        resampler = soxr.ResampleStream(self._decoder.rate, SAMPLE_RATE, 1)
+        """One pass from the start, as float32 at 16 kHz. Pieces may be views: do not write to them.
+
+        Each call ends the pass before it, so "split" is one call for each channel.
+        """
+        rate = self._decoder.rate
         with self._naming_errors():
-            for block in self._decoder.blocks():
-                block = block.astype(np.float32) / (32768 if block.dtype == np.int16 else 1)
-                mono = block.mean(1) if isinstance(channel, str) else block[:, channel].copy()
-                yield mono if self._decoder.rate == SAMPLE_RATE else resampler.resample_chunk(mono)
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+            columns = self._columns(self._channel if channel is None else channel)
+            yield from _resampled(leveled(lambda: mono(self._blocks(columns), rate), rate), rate)
+        for warning in self._decoder.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                logger.warning("%s: %s", self.label, warning)
+
+    def _columns(self, channel: Channel) -> slice:
+        check_channel(channel)
+        if isinstance(channel, str):
+            return slice(None)
+        if channel >= self.channels:
+            raise Unreadable(f"there is no channel {channel}: it has {self.channels}, from 0")
+        return slice(channel, channel + 1)
+
+    def _blocks(self, columns: slice) -> Iterator[np.ndarray]:
+        frames = 0
+        for block in self._decoder.blocks():
+            frames += len(block)
+            _check_length(frames / self._decoder.rate)
+            yield block[:, columns]
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -70,3 +103,22 @@ def open_audio(
 ) -> Recording:
     """Opens a path, "-", a file object, an array or tensor with `sample_rate`, or (array, rate)."""
     return Recording(source, sample_rate, channel)
+
+
+def _check_rate(rate: int) -> None:
+    if rate not in RATES:
+        raise Unreadable(f"the rate is {rate:,} Hz, but must be {RATES[0]:,} to {RATES[-1]:,} Hz")
+
+
+def _check_length(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise Unreadable(f"longer than the limit of {MAX_HOURS} hours. Split it into parts")
+
+
+def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
+    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    yield from map(resampler.resample_chunk, blocks)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

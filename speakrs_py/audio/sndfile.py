@@ -1,4 +1,4 @@
-"""Uncompressed files and FLAC, through libsndfile."""
+"""Uncompressed files, through libsndfile."""
 
 import io
 import os
@@ -9,48 +9,63 @@ from typing import IO
 import numpy as np
 import soundfile
 
-from speakrs_py.audio.decoder import block_frames
+from speakrs_py.audio.decoder import CUT_OFF, block_frames
 
-# WAV, RF64, W64, AIFF and AU. libsndfile gets nothing else: it stops at the first link of a chained
-# Ogg, loses the end of a damaged FLAC, and prints to standard error over an MP3.
-_SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd")
-_MISSING_BYTES = re.compile(
+# WAV, RF64, W64, AIFF and AU. libsndfile decodes nothing else here: it stops after the first link
+# of a chained Ogg and at the first flaw in a FLAC, and prints to standard error over an MP3.
+SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd")
+
+# libsndfile reads a file of the wrong length without complaint, and says so only in its log.
+_SHORT_CHUNK = re.compile(
     r"^ *(?:data|riff|Riff size|SSND|Data Size) *: (\d+) \(should be (\d+)", re.M
 )
-# A writer that does not know the size puts 0, or one from here up.
-UNKNOWN_SIZE = 0x7FFF0000
+_RIFF_SIZE = re.compile(r"^RIFF : (\d+)", re.M)
+# What programs that write to a pipe put for a size that they do not know yet.
+_PLACEHOLDERS = (range(0x7F000000, 0x80000100), range(0xFFFF0000, 2**32), range(2**62, 2**64))
+_TRAILING_TAG_BYTES = 2**16
 
 
 class SndfileDecoder:
+    """`reads_everything` is false where the header leaves samples out: a pipe's, or past 4 GB."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        with self._open() as sound:
+        size = file.seek(0, os.SEEK_END)
+        with _open(file) as sound:
             self.rate: int = sound.samplerate
             self.channels: int = sound.channels
             self.expected_s: float | None = sound.frames / sound.samplerate
+            # libsndfile converts 16-bit samples five times slower than NumPy.
             self._dtype = "int16" if sound.subtype == "PCM_16" else "float32"
-            self.damage = _cut_off(sound.extra_info)
-
-    def _open(self) -> soundfile.SoundFile:
-        self._file.seek(0)
-        on_disk = isinstance(self._file, io.FileIO)
-        # Given a descriptor, libsndfile reads without calling Python. It closes the one it gets.
-        return soundfile.SoundFile(os.dup(self._file.fileno()) if on_disk else self._file)
+            log = sound.extra_info
+        outgrown = any(size > int(riff) + _TRAILING_TAG_BYTES for riff in _RIFF_SIZE.findall(log))
+        self.reads_everything = bool(self.expected_s) and not outgrown
+        self.warnings = [CUT_OFF] if _lacks_samples(log) else []
 
     def blocks(self) -> Iterator[np.ndarray]:
-        with self._open() as sound:
+        with _open(self._file) as sound:
             frames = block_frames(self.channels)
             while len(block := sound.read(frames, self._dtype, always_2d=True)):
                 yield block
 
 
-def recognizes(start: bytes) -> bool:
-    return start.startswith(_SIGNATURES)
+def ogg_is_cut_off(file: IO[bytes]) -> bool:
+    """An Ogg states no length, and only libsndfile looks for the mark on its last page."""
+    try:
+        with _open(file) as sound:
+            return "lacks an end-of-stream" in sound.extra_info
+    except soundfile.LibsndfileError:
+        return False
 
 
-def _cut_off(log: str) -> str | None:
-    """libsndfile reads a short file without complaint, and says so only in its log."""
-    for promised, present in _MISSING_BYTES.findall(log):
-        if int(present) + 8 < int(promised) and not UNKNOWN_SIZE <= int(promised) < 2**32:
-            return "the file is cut off"
-    return None
+def _open(file: IO[bytes]) -> soundfile.SoundFile:
+    file.seek(0)
+    # Given a descriptor, libsndfile reads without calling Python. It closes the one that it gets.
+    return soundfile.SoundFile(os.dup(file.fileno()) if isinstance(file, io.FileIO) else file)
+
+
+def _lacks_samples(log: str) -> bool:
+    return any(
+        int(promised) > int(present) + 8 and not any(int(promised) in p for p in _PLACEHOLDERS)
+        for promised, present in _SHORT_CHUNK.findall(log)
+    )

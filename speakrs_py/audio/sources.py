@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -14,7 +14,7 @@ import soundfile
 
 from speakrs_py.audio import sndfile
 from speakrs_py.audio.arrays import ArrayDecoder
-from speakrs_py.audio.decoder import Decoder, Unreadable
+from speakrs_py.audio.decoder import CUT_OFF, Decoder, Unreadable
 from speakrs_py.errors import UsageError
 
 # The last stands for tensors.
@@ -46,7 +46,7 @@ def open_decoder(source: Source, sample_rate: int | None, cleanup: ExitStack) ->
     elif isinstance(source, str | os.PathLike):
         file = cleanup.enter_context(io.FileIO(source))
         if not file.seekable():
-            file = _copy(io.BufferedReader(file), cleanup)
+            file = _copy(file, cleanup)
     elif isinstance(source, bytes):
         file = io.BytesIO(source)
     elif hasattr(source, "read"):
@@ -57,7 +57,7 @@ def open_decoder(source: Source, sample_rate: int | None, cleanup: ExitStack) ->
         raise UsageError(
             f"the audio is a {type(source).__name__}, but must be a path, a file object or an array"
         )
-    return _file_decoder(file)
+    return _file_decoder(file, cleanup)
 
 
 def _is_standard_input(source: Source) -> bool:
@@ -75,21 +75,23 @@ def _copy(stream: Any, cleanup: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _file_decoder(file: IO[bytes]) -> Decoder:
-    size = file.seek(0, os.SEEK_END)
+def _file_decoder(file: IO[bytes], cleanup: ExitStack) -> Decoder:
     file.seek(0)
-    start = file.read(4)
-    if not start:
+    signature = file.read(4)
+    if not signature:
         raise Unreadable("the file is empty")
-    unknown_length = False
-    if sndfile.recognizes(start):
+    ignore_length = False
+    if signature in sndfile.SIGNATURES:
         with suppress(soundfile.LibsndfileError):
             decoder = sndfile.SndfileDecoder(file)
-            overflows = start == b"RIFF" and size >= sndfile.UNKNOWN_SIZE
-            unknown_length = overflows or not decoder.expected_s
-            if not unknown_length:
+            if decoder.reads_everything:
                 return decoder
+            ignore_length = True
+    cut_off = signature == b"OggS" and sndfile.ogg_is_cut_off(file)
 
     from speakrs_py.audio.ffmpeg import FfmpegDecoder
 
-    return FfmpegDecoder(file, ignore_length=unknown_length)
+    fallback = cleanup.enter_context(closing(FfmpegDecoder(file, ignore_length)))
+    if cut_off:
+        fallback.warnings.append(CUT_OFF)
+    return fallback
