@@ -15,6 +15,7 @@ from speakrs_py.errors import SpeakrsError, UsageError
 P = ParamSpec("P")
 
 MODELS_PANEL = "Models and devices"
+NO_VALUE = " "  # for a flag, which the help would show as taking a <bool>
 
 logger = logging.getLogger("speakrs_py")
 
@@ -53,7 +54,9 @@ SpeakerModel = Annotated[
 Device = Annotated[
     str,
     typer.Option(
-        help="auto, cpu, cuda, cuda:N, cuda:0,1 or cuda:all.", rich_help_panel=MODELS_PANEL
+        metavar="NAME",
+        help="auto, cpu, cuda, cuda:N, cuda:0,1 or cuda:all.",
+        rich_help_panel=MODELS_PANEL,
     ),
 ]
 Mode = Annotated[
@@ -77,7 +80,13 @@ MaxGpuMemory = Annotated[
 ]
 Version = Annotated[
     bool,
-    typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    typer.Option(
+        "--version",
+        callback=_print_version,
+        is_eager=True,
+        metavar=NO_VALUE,
+        help="Show the version.",
+    ),
 ]
 
 

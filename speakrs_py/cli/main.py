@@ -1,6 +1,7 @@
 """The `speakrs-py` command."""
 
 from speakrs_py.cli.common import Version, new_app, reporting
+from speakrs_py.cli.models import models
 
 app = new_app()
 
@@ -10,7 +11,5 @@ def main(version: Version = False) -> None:
     """Tools around the diarize command."""
 
 
-COMMANDS: list = []
-
-for command in COMMANDS:
+for command in (models,):
     app.command()(reporting(command))

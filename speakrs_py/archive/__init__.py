@@ -1,0 +1,1 @@
+"""Many recordings in one run: finding them, writing their results, and resuming."""
