@@ -1,0 +1,103 @@
+// Convolutions and dense layers, on mma.sync for halves and on plain FMAs for floats.
+//   input planes, packed weights  ->  output planes; see conv.cuh
+// Grid (row tiles x channel tiles), channel tiles first so that they share their input in L2.
+// A warp owns 16 x ROW_TILES consecutive rows by WARP_CHANNELS. With two stages the next chunk
+// loads while this one multiplies; with one, other blocks on the SM fill the wait.
+#include "conv.cuh"
+
+template <int UNITS, int THREADS>
+DEVICE void copy_units(uint4* to, const uint4* from) {
+#pragma unroll
+    for (int i = 0; i < UNITS; i += THREADS)
+        if (i + THREADS <= UNITS || threadIdx.x < UNITS - i)
+            copy_16_bytes(to + threadIdx.x + i, from + threadIdx.x + i);
+}
+
+template <class D>
+DEVICE void multiply(Sums<D, 16>& sums, const uint4* rows, const uint4* weights, half) {
+    const int lane = threadIdx.x % 32;
+    unsigned a[D::ROW_TILES][4], b[4];
+#pragma unroll
+    for (int m = 0; m < D::ROW_TILES; ++m)
+        load_matrices(a[m], rows + lane / 16 * D::STAGE_ROWS + lane % 16 + 16 * m);
+#pragma unroll
+    for (int n = 0; n < sums.OCTETS; n += 2) {
+        load_matrices(b, weights + lane / 8 % 2 * D::TILE_CHANNELS + lane / 16 * 8 + lane % 8 + 8 * n);
+#pragma unroll
+        for (int m = 0; m < D::ROW_TILES; ++m) {
+            mma_16x8x16(sums.values[m][n], a[m], b[0], b[1]);
+            mma_16x8x16(sums.values[m][n + 1], a[m], b[2], b[3]);
+        }
+    }
+}
+
+template <class D>
+DEVICE void multiply(Sums<D, 16>& sums, const uint4* rows, const uint4* weights, float) {
+    const float4* x = reinterpret_cast<const float4*>(rows) + threadIdx.x % 32 / 4;
+    const float4* w = reinterpret_cast<const float4*>(weights) + sums.in_octet();
+#pragma unroll 1
+    for (int plane = 0; plane < 2; ++plane, x += D::STAGE_ROWS, w += D::TILE_CHANNELS) {
+        float4 a[2 * D::ROW_TILES];
+#pragma unroll
+        for (int r = 0; r < sums.ROWS; ++r) a[r] = x[8 * r];
+#pragma unroll
+        for (int c = 0; c < 2 * sums.OCTETS; ++c) {
+            const float4 b = w[c / 2 * 8 + c % 2];
+#pragma unroll
+            for (int r = 0; r < sums.ROWS; ++r) {
+                float& sum = sums.at(r, c / 2, c % 2);
+                sum = fmaf(a[r].w, b.w, fmaf(a[r].z, b.z, fmaf(a[r].y, b.y, fmaf(a[r].x, b.x, sum))));
+            }
+        }
+    }
+}
+
+template <class D>
+DEVICE void convolve(const ConvArguments<D>& a) {
+    extern __shared__ uint4 stages[];
+    constexpr int ACROSS = D::TILE_CHANNELS / D::WARP_CHANNELS;
+    const int warp = threadIdx.x / 32;
+    const int warp_row = warp / ACROSS * 16 * D::ROW_TILES;
+    const int warp_channel = warp % ACROSS * D::WARP_CHANNELS;
+    const int tile_row = blockIdx.x / a.channel_tiles * D::TILE_ROWS;
+    const int channel_tile = blockIdx.x % a.channel_tiles;
+
+    const auto load = [&](int chunk) {
+        uint4* stage = stages + chunk % D::STAGES * D::STAGE_UNITS;
+#pragma unroll
+        for (int plane = 0; plane < D::PLANES; ++plane)
+            copy_units<D::STAGE_ROWS, D::THREADS>(
+                stage + plane * D::STAGE_ROWS,
+                a.input + ((chunk * D::PLANES + plane) * a.input_stride + tile_row - D::BEFORE));
+        copy_units<D::WEIGHT_UNITS, D::THREADS>(
+            stage + D::INPUT_UNITS, a.weights + (channel_tile * a.chunks + chunk) * D::WEIGHT_UNITS);
+    };
+
+    if (D::STAGES == 2) load(0);
+    TileSums<D, 16> tile(tile_row + warp_row, channel_tile * D::TILE_CHANNELS + warp_channel, a);
+#pragma unroll 1
+    for (int chunk = 0; chunk < a.chunks; ++chunk) {
+        if (D::STAGES == 1) __syncthreads(), load(chunk);
+        wait_for_copies();
+        __syncthreads();
+        if (D::STAGES == 2 && chunk + 1 < a.chunks) load(chunk + 1);
+
+        const uint4* stage = stages + chunk % D::STAGES * D::STAGE_UNITS;
+        const auto take = [&](Sums<D, 16>& sums, int step) {
+            multiply(sums, stage + warp_row + step_offset<D>(step, a.grid.pitch),
+                     stage + D::INPUT_UNITS + step * 2 * D::TILE_CHANNELS + warp_channel,
+                     typename D::Input());
+        };
+        constexpr int UNROLL = sizeof(typename D::Input) == 2 ? D::STEPS : 1;
+#pragma unroll UNROLL
+        for (int step = 0; step < tile.MAIN_STEPS; ++step) take(tile.main, step);
+        if constexpr (D::TAPS == HALVING) take(tile.shortcut, tile.MAIN_STEPS);
+    }
+    tile.store(a);
+}
+
+#include "designs.cuh"
+#define CONV_KERNEL(name, D)                                                 \
+    extern "C" __global__ void __launch_bounds__(D::THREADS, D::BLOCKS_PER_SM) \
+    name(const ConvArguments<D> arguments) { convolve(arguments); }
+FOR_EACH_DESIGN(CONV_KERNEL)
