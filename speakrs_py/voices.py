@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakrs_py.errors import UsageError, VoiceError
+from speakrs_py.models.manifest import RESNET
 from speakrs_py.output import rttm
 from speakrs_py.output.text import one_line
 from speakrs_py.result import Diarization
@@ -20,9 +21,11 @@ from speakrs_py.storage import write_atomically
 FORMAT_VERSION = 1
 SUFFIX = ".voice.json"
 
-# The cosine from which a speaker is an enrolled voice, by the model's digest. Each is measured:
-# docs/voices.md has the method.
-THRESHOLDS: dict[str, float] = {}
+# The cosine from which a speaker is an enrolled voice. docs/voices.md has the measurements.
+RESNET_THRESHOLD = 0.65
+THRESHOLDS_BY_DIGEST = {
+    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.65,  # CAM++
+}
 MARGIN = 0.05  # by which the best name must beat the next
 MIN_SPEECH_S = 2.0
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
@@ -63,7 +66,7 @@ class Voices:
         if not self._voices:
             raise VoiceError(f"{self.folder}: no voices here. Add one with `speakrs-py enroll`")
         self._check_model(self._voices, speaker_digest)
-        threshold = self.threshold or THRESHOLDS.get(speaker_digest)
+        threshold = self.threshold or _measured_threshold(self._voices[0])
         if threshold is None:
             raise VoiceError(
                 f"no voice threshold has been measured for {self._voices[0].model}, and a guess "
@@ -134,7 +137,7 @@ class Voices:
         record = {
             "format_version": FORMAT_VERSION,
             "name": name,
-            "model": {"name": result.models.get("speaker", ""), "digest": result.speaker_digest},
+            "model": {"name": result.models.get("embedding", ""), "digest": result.speaker_digest},
             "speech_s": round(result.talk_time[speaker], 3),
             "embedding": result.embeddings[result.speakers.index(speaker)].tolist(),
         }
@@ -163,6 +166,13 @@ def checked_name(name: str) -> str:
     if not name or re.fullmatch(r"SPEAKER[_ ]\d+", name):
         raise UsageError(f"{name!r} cannot be a name: it is empty, or what strangers are called")
     return name
+
+
+def _measured_threshold(voice: Voice) -> float | None:
+    # Clustering's PLDA and thresholds already take that file for community-1's ResNet34.
+    if voice.model.startswith(f"{RESNET}@"):
+        return RESNET_THRESHOLD
+    return THRESHOLDS_BY_DIGEST.get(voice.digest)
 
 
 def _speaker_to_enroll(result: Diarization, speaker: str | None) -> str:

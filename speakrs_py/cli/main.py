@@ -1,7 +1,9 @@
 """The `speakrs-py` command."""
 
 from speakrs_py.cli.common import Version, new_app, reporting
+from speakrs_py.cli.enroll import enroll
 from speakrs_py.cli.models import models
+from speakrs_py.cli.score import score
 
 app = new_app()
 
@@ -11,5 +13,9 @@ def main(version: Version = False) -> None:
     """Tools around the diarize command."""
 
 
-for command in (models,):
+for command in (
+    enroll,
+    score,
+    models,
+):
     app.command()(reporting(command))
