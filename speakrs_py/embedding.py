@@ -17,7 +17,6 @@ from speakrs_py.geometry import (
 )
 from speakrs_py.lane import Lane, Spans
 from speakrs_py.models import Models
-from speakrs_py.networks.spans import without_mean
 from speakrs_py.windows import Batch
 
 # Two seconds are a whole number of trunk frames, and one second is not.
@@ -27,7 +26,6 @@ _FBANK_RATE = SAMPLE_RATE // FBANK_HOP
 _BITS = (1 << np.arange(LOCAL_SPEAKERS)).astype(np.uint8)
 _BITS_OF_CLASS = bytes((POWERSET @ _BITS).tolist()).ljust(256, b"\0")
 _MIN_FRAMES_ALONE = 3
-_MIN_CUSTOM_FRAMES = 10
 
 
 class WindowAnalyzer:
@@ -59,33 +57,20 @@ class WindowAnalyzer:
         embeddings = np.full((*active.shape, self.embedding_size), np.nan, np.float32)
         windows = np.flatnonzero(active.any(axis=1))
         if len(windows):
-            embed = self._with_custom if self._custom else self._with_resnet
-            embeddings[windows] = embed(lane, batch, windows, bits[windows])
+            embeddings[windows] = self._embed(lane, batch, windows, bits[windows])
             embeddings[~active] = np.nan
         return segmentation, embeddings
 
-    def _with_resnet(
-        self, lane: Lane, batch: Batch, windows: np.ndarray, bits: np.ndarray
-    ) -> np.ndarray:
+    def _embed(self, lane: Lane, batch: Batch, windows: np.ndarray, bits: np.ndarray) -> np.ndarray:
+        if self._custom:
+            selected = _window_spans(batch, windows, _masks(bits, FBANK_FRAMES))
+            return self._custom.embed(lane.filterbank(batch), selected)
         masks = _masks(bits, TRUNK_FRAMES)
         if not self._shares_trunk:
             return lane.embed(batch, [_window_spans(batch, windows, masks)])[0]
         members, spans = zip(*_stretch_spans(batch, windows, masks), strict=True)
         embeddings = np.empty((len(windows), LOCAL_SPEAKERS, EMBEDDING_SIZE), np.float32)
         embeddings[np.concatenate(members)] = np.concatenate(lane.embed(batch, spans))
-        return embeddings
-
-    def _with_custom(
-        self, lane: Lane, batch: Batch, windows: np.ndarray, bits: np.ndarray
-    ) -> np.ndarray:
-        assert self._custom
-        fbank = lane.filterbank(batch)
-        spans = _window_spans(batch, windows, _masks(bits, FBANK_FRAMES))
-        embeddings = np.full((len(bits), LOCAL_SPEAKERS, self.embedding_size), np.nan, np.float32)
-        for window, speaker in np.argwhere(spans.masks.sum(axis=2) >= _MIN_CUSTOM_FRAMES):
-            valid = fbank[spans.first_frames[window] :][: spans.valid_frames[window]]
-            features = without_mean(valid, FBANK_FRAMES)
-            embeddings[window, speaker] = self._custom(features[spans.masks[window, speaker] > 0])
         return embeddings
 
 

@@ -1,4 +1,4 @@
-"""Each boundary's ONNX graph. Inputs and outputs are float32, with channels last."""
+"""The ONNX graphs. A boundary's inputs and outputs are float32, with channels last."""
 
 import numpy as np
 from onnx import TensorProto
@@ -44,6 +44,17 @@ def sincnet(g: Graph, weights: SegmentationWeights) -> str:
 def segconv(g: Graph, weights: SegmentationWeights) -> str:
     """[B, 5325, 80] -> [B, 589, 60]"""
     return _swap(g, _segconv(g, _swap(g, g.input("x", "B", "T", 80)), weights))
+
+
+def sinc(g: Graph, weights: SegmentationWeights) -> str:
+    """[B, samples] -> [B, 80, T]: the convolution alone, for the CPU engine's windows to share."""
+    return _sinc(g, g("Unsqueeze", g.input("samples", "B", "samples"), [1]), weights)
+
+
+def after_sinc(g: Graph, weights: SegmentationWeights) -> str:
+    """[B, 80, 15975] -> [B, 589, 60]: the rest of `sincnet`, then `segconv`."""
+    x = _pool_norm(g, g("Abs", g.input("x", "B", 80, "T")), weights.norms[0])
+    return _swap(g, _segconv(g, x, weights))
 
 
 def lstm(g: Graph, weights: SegmentationWeights) -> str:

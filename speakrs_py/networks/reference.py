@@ -8,7 +8,8 @@ import numpy as np
 from speakrs_py.errors import ModelError
 from speakrs_py.models import Models
 from speakrs_py.models.cache import derived, sha256
-from speakrs_py.networks.runtime import Session, cores, open_session
+from speakrs_py.networks.runtime import Session, open_session
+from speakrs_py.threads import cores
 
 _SOURCES = ("builder.py", "graphs.py", "mel.py")
 

@@ -12,17 +12,11 @@ import onnxruntime
 Session: TypeAlias = onnxruntime.InferenceSession
 
 
-def cores() -> int:
-    """How many this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def open_session(model: bytes | Path, threads: int) -> Session:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.log_severity_level = 4  # errors arrive as exceptions
     # Idle threads that spin take their cores from decoding and from the other sessions.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
