@@ -1,4 +1,4 @@
-// The classifier, log-softmax and the powerset decision.
+// The last leaky ReLU, the classifier, log-softmax and the powerset decision.
 //   input planes f32, 128 channels, row frame x step_rows + window
 //   ->  log_probabilities [windows, 589, 7] f32, classes [windows, 589] u8
 // One thread a row. A frame that is not finite gets the class NOT_FINITE.
@@ -24,6 +24,8 @@ classify(const float* input, float* log_probabilities, unsigned char* classes, i
     for (int octet = 0; octet < HIDDEN / 8; ++octet) {
         float x[8];
         load_octet(x, input, stride, row, octet);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) x[i] = leaky_relu(x[i]);
 #pragma unroll
         for (int i = 0; i < 8 * CLASSES; ++i)
             logits[i % CLASSES] += x[i / CLASSES] * classifier.weight[8 * octet + i / CLASSES][i % CLASSES];

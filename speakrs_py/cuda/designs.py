@@ -73,7 +73,7 @@ def _on_hopper(design: Design, **changes: int | str) -> Design:
     return replace(design, wgmma=True, **changes)  # type: ignore[arg-type]
 
 
-# Two blocks share an SM where a tile is short, so that one's stores hide behind the other's products.
+# Where tiles are short two blocks share an SM, so that one stores while the other multiplies.
 _SM90A = (
     _on_hopper(_SINC, stages=3),
     _on_hopper(_CONV5, row_tiles=2, stages=5),

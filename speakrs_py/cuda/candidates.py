@@ -1,0 +1,68 @@
+"""Every implementation that we ship of every boundary."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from speakrs_py.cuda.boundaries import Launcher, Stage
+from speakrs_py.cuda.driver import Device
+from speakrs_py.cuda.launchers.dense import Dense
+from speakrs_py.cuda.launchers.fbank import Fbank
+from speakrs_py.cuda.launchers.lstm import CooperativeLstm, RegisterLstm
+from speakrs_py.cuda.launchers.pool import Pool
+from speakrs_py.cuda.launchers.resnet import Resnet
+from speakrs_py.cuda.launchers.segconv import Segconv
+from speakrs_py.cuda.launchers.sincnet import Sincnet
+from speakrs_py.cuda.tiers import TIERS
+from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.models import Models
+
+Builder = Callable[[Toolkit, Models], Launcher]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One implementation of a boundary. It pickles if `build` does."""
+
+    boundary: str
+    name: str
+    tier: str
+    precision: str
+    build: Builder
+
+    def stage(self, device: Device, models: Models) -> Stage:
+        toolkit = Toolkit(device, self.tier, self.precision)
+        return Stage(self.boundary, toolkit, self.build(toolkit, models))
+
+
+@dataclass(frozen=True)
+class _WithWeights:
+    launcher: Callable[[Toolkit, Any], Launcher]
+    network: str
+
+    def __call__(self, toolkit: Toolkit, models: Models) -> Launcher:
+        return self.launcher(toolkit, getattr(models, self.network))
+
+
+def _fbank(toolkit: Toolkit, _: Models) -> Launcher:
+    return Fbank(toolkit)
+
+
+def _of_tier(tier: str, precision: str) -> Iterator[Candidate]:
+    if precision == "fp32" and tier == "sm90a":
+        return
+    name = "fma" if precision == "fp32" else "wgmma" if tier == "sm90a" else "mma"
+    lstm: tuple[str, Callable[[Toolkit, Any], Launcher]] = (name, RegisterLstm)
+    if precision == "fp32":
+        lstm = ("cooperative", CooperativeLstm)
+        yield Candidate("fbank", "fft", tier, precision, _fbank)
+    yield Candidate("sincnet", name, tier, precision, _WithWeights(Sincnet, "segmentation"))
+    yield Candidate("segconv", name, tier, precision, _WithWeights(Segconv, "segmentation"))
+    yield Candidate("lstm", lstm[0], tier, precision, _WithWeights(lstm[1], "segmentation"))
+    yield Candidate("dense", name, tier, precision, _WithWeights(Dense, "segmentation"))
+    yield Candidate("resnet", name, tier, precision, _WithWeights(Resnet, "resnet"))
+    yield Candidate("pool", name, tier, precision, _WithWeights(Pool, "resnet"))
+
+
+# In order of preference: a lower tier's tensor cores are still faster than FP32.
+CANDIDATES = tuple(c for p in ("fp16", "fp32") for tier in TIERS for c in _of_tier(tier, p))

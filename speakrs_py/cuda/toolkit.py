@@ -1,0 +1,36 @@
+"""What a candidate is built with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakrs_py.cuda.buffers import Buffer
+from speakrs_py.cuda.driver import Device
+from speakrs_py.cuda.kernels import Kernel, shipped_kernel
+from speakrs_py.cuda.launch import Holding
+
+DTYPES: dict[str, np.dtype] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """A device, with the tier and the precision to use on it."""
+
+    device: Device
+    tier: str
+    precision: str
+
+    @property
+    def dtype(self) -> np.dtype:
+        return DTYPES[self.precision]
+
+    def kernel(self, module: str, name: str) -> Kernel:
+        return shipped_kernel(self.device, self.tier, module, name)
+
+    def typed_kernel(self, source: str, name: str) -> Kernel:
+        """From a source file that is built in each precision."""
+        return self.kernel(f"{source}.{self.precision}", name)
+
+    def table(self, values: np.ndarray, dtype: np.dtype | type = np.float32) -> Holding:
+        """Constants, uploaded once, as a launch's argument."""
+        return Holding(Buffer.of(self.device, values, dtype), dtype, values.size)
