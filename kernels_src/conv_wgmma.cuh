@@ -44,7 +44,7 @@ DEVICE void multiply(Sums<D, 64>& sums, const uint4* rows, const uint4* weights,
     for (int step = FIRST; step < LAST; ++step) {
 #pragma unroll
         for (int m = 0; m < D::ROW_TILES; ++m)
-            wgmma(sums.values[m], a + static_cast<unsigned>(step_offset<D>(step, pitch) + 64 * m),
+            wgmma(sums.values[m], a + step_offset<D>(step, pitch) + 64 * m,
                   b + step * 2 * D::TILE_CHANNELS);
     }
     wgmma_commit_and_wait();

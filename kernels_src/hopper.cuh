@@ -48,9 +48,9 @@ DEVICE void bulk_copy(uint4* to, const uint4* from, int units, Barrier& arrived)
 
 // Describes rows of 16 halves, unswizzled: the first 8 halves of consecutive rows are consecutive
 // units, and the other 8 lie `plane_units` further on. Adding n moves the start by n units.
-DEVICE unsigned long long matrix_descriptor(const uint4* start, int plane_units) {
-    constexpr unsigned long long UNITS_TO_NEXT_8_ROWS = 8;
-    return ((shared_address(start) & 0x3FFFF) >> 4 | plane_units << 16) | UNITS_TO_NEXT_8_ROWS << 32;
+// This is the descriptor's low word; the high word always says that 8 rows take 8 units.
+DEVICE unsigned matrix_descriptor(const uint4* start, int plane_units) {
+    return (shared_address(start) & 0x3FFFF) >> 4 | plane_units << 16;
 }
 
 DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -78,13 +78,14 @@ DEVICE void pin(float& value) { asm volatile("" : "+f"(value) :: "memory"); }
                          ", %56, %57, %58, %59, %60, %61, %62, %63"
 
 // sum [64, N] += a [64, 16] x b [N, 16]. Warp w of the group holds rows 16w.., laid out as by mma.
-#define DEFINE_WGMMA(N, DESCRIPTORS)                                                          \
-    DEVICE void wgmma(float (&sum)[N / 8][4], unsigned long long a, unsigned long long b) {   \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" LIST_##N "}, " \
-                     DESCRIPTORS ", 1, 1, 1, 0, 0;" : SUMS_##N(0) : "l"(a), "l"(b));          \
+#define DEFINE_WGMMA(N, A, B)                                                                \
+    DEVICE void wgmma(float (&sum)[N / 8][4], unsigned a, unsigned b) {                      \
+        asm volatile("{ .reg .b64 a, b; mov.b64 a, {" A ", 8}; mov.b64 b, {" B ", 8};"       \
+                     " wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16"               \
+                     " {" LIST_##N "}, a, b, 1, 1, 1, 0, 0; }" : SUMS_##N(0) : "r"(a), "r"(b)); \
     }
 
-DEFINE_WGMMA(16, "%8, %9")
-DEFINE_WGMMA(32, "%16, %17")
-DEFINE_WGMMA(64, "%32, %33")
-DEFINE_WGMMA(128, "%64, %65")
+DEFINE_WGMMA(16, "%8", "%9")
+DEFINE_WGMMA(32, "%16", "%17")
+DEFINE_WGMMA(64, "%32", "%33")
+DEFINE_WGMMA(128, "%64", "%65")
