@@ -55,7 +55,7 @@ class Diarization:
         """
         from speakrs_py.transcripts import as_transcript, label
 
-        return label(as_transcript(transcript), self.exclusive_turns)
+        return label(as_transcript(transcript), self)
 
     def rename(self, names: Mapping[str, str]) -> "Diarization":
         """A copy in which the speakers in `names` have their new names."""

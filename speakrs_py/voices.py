@@ -22,12 +22,12 @@ FORMAT_VERSION = 1
 SUFFIX = ".voice.json"
 
 # The cosine from which a speaker is an enrolled voice. docs/voices.md has the measurements.
-RESNET_THRESHOLD = 0.65
+RESNET_THRESHOLD = 0.70
 THRESHOLDS_BY_DIGEST = {
-    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.65,  # CAM++
+    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.70,  # CAM++
 }
 MARGIN = 0.05  # by which the best name must beat the next
-MIN_SPEECH_S = 2.0
+MIN_SPEECH_S = 1.5
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
 
 
@@ -193,7 +193,7 @@ def _speaker_to_enroll(result: Diarization, speaker: str | None) -> str:
     if talk_time[speaker] < MIN_SPEECH_S or not _has_direction(embedding):
         raise VoiceError(
             f"{result.name}: {talk_time[speaker]:.1f} s of speech; "
-            f"enrolling needs {MIN_SPEECH_S:.0f} s of one person speaking alone"
+            f"enrolling needs {MIN_SPEECH_S} s of one person speaking alone"
         )
     return speaker
 

@@ -33,9 +33,9 @@ def render(
 ) -> str:
     """`transcript` is anything that `result.label` takes. The page plays the URL `audio_href`."""
     check_options(format, transcript=transcript is not None, embeddings=embeddings)
+    said = None if transcript is None else result.label(transcript)
     if exclusive:
         result = replace(result, turns=result.exclusive_turns)
-    said = None if transcript is None else result.label(transcript)
     match format:
         case "rttm":
             return rttm.write(result.name, result.turns)

@@ -177,7 +177,8 @@ for (const lane of lanes) {
 }
 
 const colours = new Map(lanes.map((lane) => [lane.name, lane.colour]));
-const lineStarts = said.map(([start]) => start);
+let latestStart = 0; // a recognizer's times can step back
+const lineStarts = said.map(([start]) => (latestStart = Math.max(latestStart, start)));
 let block;
 const lines = said.map(([start, end, speaker, text], index) => {
   if (index % BLOCK_LINES === 0) block = add(byId("transcript"), "div", "block");

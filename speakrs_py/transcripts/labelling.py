@@ -1,15 +1,20 @@
 """Giving each word its speaker."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
-from speakrs_py.result import Turn
-from speakrs_py.transcripts.words import Transcript, Word
+from speakrs_py.result import Diarization, Turn
+from speakrs_py.transcripts.words import Segment, Transcript, Word, sentences
 
 NOBODY = "UNKNOWN"  # said the words of a recording in which no speech was found
+
+# How far a word's times may be off: as a recognizer gave them, and as spread over a segment.
+TIMED_SLACK_S = 0.2
+SPREAD_SLACK_S = 0.75
 
 
 class Utterance(NamedTuple):
@@ -27,33 +32,67 @@ class Utterance(NamedTuple):
         return cls(words[0].start, max(word.end for word in words), speaker, text, words)
 
 
-class _Floor:
-    """Who holds the floor when, from turns that do not overlap."""
+class _Track:
+    """Turns that do not overlap, searched by time."""
 
     def __init__(self, turns: Sequence[Turn]) -> None:
         self._turns = turns
         self._starts = [turn.start for turn in turns]
         self._ends = [turn.end for turn in turns]
 
-    def speaker(self, start: float, end: float) -> str:
-        """Who talks longest in the span, or else nearest to it."""
-        first, last = bisect_right(self._ends, start), bisect_left(self._starts, end)
-        if last - first == 1:
-            return self._turns[first].speaker
-        if last > first:
+    def during(self, start: float, end: float) -> Sequence[Turn]:
+        return self._turns[bisect_right(self._ends, start) : bisect_left(self._starts, end)]
+
+    def covers(self, word: Word) -> bool:
+        index = bisect_right(self._starts, word.start) - 1
+        return index >= 0 and word.end <= self._ends[index]
+
+    def speaker(self, word: Word) -> str:
+        """Who talks longest during the word, or else nearest to it."""
+        start, end, _ = word
+        turns = self.during(start, end)
+        if len(turns) == 1:
+            return turns[0].speaker
+        if turns:
             talk: dict[str, float] = defaultdict(float)
-            for turn in self._turns[first:last]:
+            for turn in turns:
                 talk[turn.speaker] += min(turn.end, end) - max(turn.start, start)
             return max(talk, key=talk.__getitem__)
-        around = self._turns[max(first - 1, 0) : first + 1]
+        following = bisect_right(self._ends, start)
+        around = self._turns[max(following - 1, 0) : following + 1]
         nearest = min(around, key=lambda t: max(t.start - end, start - t.end), default=None)
         return nearest.speaker if nearest else NOBODY
 
 
-def label(transcript: Transcript, exclusive_turns: Sequence[Turn]) -> list[Utterance]:
-    floor = _Floor(exclusive_turns)
+def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
+    floor = _Track(result.exclusive_turns)
+    turns_of = defaultdict(list)
+    for turn in result.turns:
+        turns_of[turn.speaker].append(turn)
+    tracks = {speaker: _Track(turns_of[speaker]) for speaker in result.speakers}
+
     utterances = []
-    for words, _ in transcript.segments:
-        for speaker, run in groupby(words, lambda word: floor.speaker(word.start, word.end)):
-            utterances.append(Utterance.of(speaker, list(run)))
+    for segment in transcript.segments:
+        said = (pair for part in sentences(segment) for pair in _attribute(part, floor, tracks))
+        for speaker, run in groupby(said, itemgetter(0)):
+            utterances.append(Utterance.of(speaker, [word for _, word in run]))
     return utterances
+
+
+def _attribute(
+    sentence: Segment, floor: _Track, tracks: dict[str, _Track]
+) -> Iterator[tuple[str, Word]]:
+    """People seldom hand over inside a sentence, so its main speaker keeps any words in doubt."""
+    speakers = [floor.speaker(word) for word in sentence.words]
+    [(main, _)] = Counter(speakers).most_common(1)
+
+    def in_doubt(speaker: str, word: Word) -> bool:
+        slack = SPREAD_SLACK_S
+        if sentence.timed:
+            slack = 0 if tracks[speaker].covers(word) else TIMED_SLACK_S
+        return bool(tracks[main].during(word.start - slack, word.end + slack))
+
+    for speaker, run in groupby(zip(speakers, sentence.words, strict=True), itemgetter(0)):
+        words = [word for _, word in run]
+        kept = speaker == main or all(in_doubt(speaker, word) for word in words)
+        yield from ((main if kept else speaker, word) for word in words)

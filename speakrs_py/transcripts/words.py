@@ -15,7 +15,7 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}{_STOPS}]")
 _WORD_START = re.compile(f" |(?<=[{_STOPS}])(?=\\w)")
 _SENTENCE_END = re.compile("[.?!\u2026\u061f\u0964\u3002\uff01\uff1f][\"'\u201d\u2019\u300d)]*$")
 _SEARCH_CHARACTERS = 80  # how far past the last piece the next may lie in the text
-_LONGEST_SENTENCE_WORDS = 60
+_LONGEST_PAUSE_S = 2.0  # inside a sentence
 
 
 class Piece(NamedTuple):
@@ -26,16 +26,19 @@ class Piece(NamedTuple):
     text: str
 
 
+class Passage(NamedTuple):
+    """A segment as its source has it, with any words or tokens."""
+
+    whole: Piece
+    pieces: list[Piece]
+
+
 class Word(NamedTuple):
     """`text` opens with the space that parts it from the word before, if the script has one."""
 
     start: float  # seconds
     end: float
     text: str
-
-    @property
-    def ends_sentence(self) -> bool:
-        return _SENTENCE_END.search(self.text) is not None
 
 
 class Segment(NamedTuple):
@@ -64,7 +67,7 @@ def segment(text: str, pieces: Sequence[Piece], start: float, end: float) -> Seg
     cuts = {0, *(match.start() for match in _WORD_START.finditer(text))}
     cuts.update(at for at, _ in found if _UNSPACED_WORD.match(text, at))
     edges = [*sorted(cuts), len(text)]
-    texts = [_whole_characters(text[a:b]) for a, b in pairwise(edges)]
+    texts = [text[a:b] for a, b in pairwise(edges)]
 
     times: list[tuple[float, float] | None] = [None] * len(texts)
     for at, (first, last) in found:
@@ -93,28 +96,30 @@ def spread(texts: Sequence[str], start: float, end: float) -> list[Word]:
 
 
 def sentences(whole: Segment) -> Iterator[Segment]:
-    """Segments for a transcript that is one long list of words."""
-    words: list[Word] = []
-    for word in whole.words:
-        words.append(word)
-        if word.ends_sentence or len(words) == _LONGEST_SENTENCE_WORDS:
-            yield Segment(words, whole.timed)
-            words = []
-    if words:
-        yield Segment(words, whole.timed)
+    """Cut at full stops and, for text without any, at long pauses."""
+    first = 0
+    for index, (word, following) in enumerate(pairwise(whole.words), 1):
+        pause_s = following.start - word.end
+        if _SENTENCE_END.search(word.text) or pause_s > _LONGEST_PAUSE_S:
+            yield Segment(whole.words[first:index], whole.timed)
+            first = index
+    yield Segment(whole.words[first:], whole.timed)
+
+
+def is_unspaced(text: str) -> bool:
+    return _UNSPACED_START.match(text) is not None
 
 
 def _spaced(text: str) -> str:
-    return text if _UNSPACED_START.match(text) else " " + text
+    return text if is_unspaced(text) else " " + text
 
 
 def _find(pieces: Sequence[Piece], text: str) -> Iterator[tuple[int, tuple[float, float]]]:
     """Where in `text` each timed piece lies, and its times."""
     cursor = 0
     for start, end, piece in pieces:
-        parts = piece.split()
         start = end if start is None else start
-        for part in parts:
+        for part in piece.split():
             at = text.find(part, cursor, cursor + len(part) + _SEARCH_CHARACTERS)
             if at < 0:
                 continue
@@ -123,8 +128,3 @@ def _find(pieces: Sequence[Piece], text: str) -> Iterator[tuple[int, tuple[float
             cursor = at + len(part)
             if start is not None and not trails:
                 yield at, (start, max(start, end or 0))
-
-
-def _whole_characters(text: str) -> str:
-    """whisper.cpp cuts tokens inside characters. Joined again, they must be UTF-8."""
-    return text if text.isascii() else text.encode(errors="surrogateescape").decode()

@@ -1,0 +1,44 @@
+"""SRT and WebVTT as passages."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from speakrs_py.errors import TranscriptError
+from speakrs_py.transcripts.words import Passage, Piece
+
+CLOCK = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
+
+_TIMING = re.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s|$)")
+_BROKEN_TIMING = re.compile(r"\s*-?\d+:\d+\S*\s*[-\u2013\u2014]+\s*>")
+_VTT_BLOCK = re.compile(r"(NOTE|STYLE|REGION)(\s|$)")
+_MARKUP = re.compile(
+    r"</?(?:[biusv]|c|font|lang|ruby|rt|span)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.I
+)
+
+
+def clock_seconds(clock: str) -> float:
+    parts = clock.replace(",", ".").split(":")
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
+
+
+def passages(text: str) -> Iterator[Passage]:
+    """A cue's text runs to the next cue, less that cue's number or name and WebVTT's notes."""
+    lines = [line.strip() for line in re.split("\r*\n|\r", text)]
+    is_vtt = text.lstrip().startswith("WEBVTT")
+    timings = {at: match for at, line in enumerate(lines) if (match := _TIMING.match(line))}
+    for at, line in enumerate(lines):
+        if at not in timings and _BROKEN_TIMING.match(line):
+            raise TranscriptError(f"line {at + 1}: cannot read the times in {line!r}")
+    if not timings and not is_vtt:
+        raise TranscriptError("no times found; expected Whisper's JSON, SRT or WebVTT")
+    for (at, timing), following in zip(timings.items(), [*list(timings)[1:], None], strict=False):
+        body = lines[at + 1 : following]
+        if following and body and (body[-1].isdigit() or (is_vtt and body[-2:-1] == [""])):
+            body.pop()
+        first, *more = re.split("\n\n+", "\n".join(body))
+        blocks = [first, *(block for block in more if not (is_vtt and _VTT_BLOCK.match(block)))]
+        said = _MARKUP.sub("", " ".join(blocks)).replace("\u2060", "")
+        # Only with its semicolon: html.unescape alone would turn "R&notes" into a symbol.
+        said = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), said)
+        yield Passage(Piece(clock_seconds(timing[1]), clock_seconds(timing[2]), said.strip()), [])
