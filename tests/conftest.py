@@ -10,6 +10,8 @@ import pytest
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+pytest_plugins = ["support.gpu"]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
