@@ -76,9 +76,9 @@ class OutputFolder:
             raise OutputError(f"{path}: the result would replace its own recording")
         try:
             record = Record.read(self._record_path(item))
-        except OutputError:
+        except OutputError as error:
             if not self._overwrite:
-                raise
+                raise OutputError(f"{path}: {error}") from None
             record = None
         same_work = record is not None and record.same_work(planned)
         if same_work and record and present == record.output:

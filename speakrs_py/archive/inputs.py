@@ -64,16 +64,14 @@ def refuse_clashes(inputs: Iterable[Input], name_of: Callable[[Input], str], way
 
 def _search(folder: Path) -> list[Input | AudioError]:
     found: list[Input | AudioError] = []
-    visited = set()
     for parent, folders, files in os.walk(
         folder, onerror=lambda error: found.append(_unreadable(error)), followlinks=True
     ):
-        if (real := os.path.realpath(parent)) in visited:  # links can form a loop
+        place = Path(parent).relative_to(folder)
+        if any((folder / above).samefile(parent) for above in place.parents):  # a loop of links
             folders.clear()
             continue
-        visited.add(real)
         folders[:] = _visible(folders)
-        place = Path(parent).relative_to(folder)
         for path in (Path(parent, name) for name in _visible(files)):
             if path.suffix.lower() in EXTENSIONS:
                 found.append(_input(path, (place / path.stem).as_posix()))

@@ -42,8 +42,8 @@ class Record:
         except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
             return None
         raise OutputError(
-            f"{path}: this record has format version {version}, but only {FORMAT_VERSION} is "
-            "known. Upgrade speakrs-py, or pass --overwrite"
+            f"its record has format version {version}, but this release reads {FORMAT_VERSION}. "
+            "Upgrade speakrs-py, or pass --overwrite"
         )
 
     def same_work(self, other: Self) -> bool:

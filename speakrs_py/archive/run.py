@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.result import Diarization
 from speakrs_py.scheduling.job import Progress
 
-Outcomes = Iterator[tuple[Any, Diarization | SpeakrsError]]
+Outcomes = Generator[tuple[Any, Diarization | SpeakrsError]]
 
 
 class Report(Protocol):
@@ -64,8 +64,8 @@ def run(
             if isinstance(outcome, SpeakrsError):
                 report.failed(item, outcome)
                 continue
+            result = options.presentation.finish(outcome)
             with _costing_only(item, report):
-                result = options.presentation.finish(outcome)
                 with report.writing() if folder is None else contextlib.nullcontext():
                     destination.write(item, result)
                 report.finished(item, result)
@@ -109,10 +109,13 @@ def _diarizing(
     progress: Callable[[Progress], None],
 ) -> Iterator[Outcomes]:
     engine, request = asdict(options.engine), asdict(options.request)
+    outcomes: Outcomes
     if options.ray:
         from speakrs_py.cluster import map_files
 
-        with contextlib.closing(map_files(sources, options.ray, **engine, **request)) as outcomes:
+        outcomes = map_files(sources, options.ray, **engine, **request, ordered=ordered)
+        # Ray prints its notices to standard output, where the results go.
+        with contextlib.redirect_stdout(sys.stderr), contextlib.closing(outcomes):
             yield outcomes
         return
 

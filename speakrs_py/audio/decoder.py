@@ -5,6 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+MAX_S = 48 * 3600
+
 _BLOCK_SAMPLES = 2**19  # over all channels: few enough to stay in the processor's cache
 
 CUT_OFF = "the file is cut off; using the part that is there"

@@ -1,5 +1,6 @@
 """Compressed audio and video, through PyAV."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -11,12 +12,13 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from speakrs_py.audio.decoder import CUT_OFF, Unreadable, block_frames
+from speakrs_py.audio.decoder import CUT_OFF, MAX_S, Unreadable, block_frames
 
-_NOT_AUDIO = "not a recording in any known format, or its header is damaged or missing"
+_NOT_AUDIO = "not a recording in any known format, or too damaged to open"
 _GAP_S = 0.1  # timestamps that jump further ahead mark a pause in the sound
 _SPLICE_S = 10  # in a broadcast stream, a longer jump is a new clock
 _CUT_S = 0.5  # encoders pad by less
+_LEAST_BYTES_PER_S = 750  # of speech codecs
 _JOINED_FRAMES = 2**16
 
 
@@ -38,6 +40,8 @@ class FfmpegDecoder:
         self.warnings: list[str] = []
         if (tracks := len(self._container.streams.audio)) > 1:
             self.warnings.append(f"the file has {tracks} sound tracks; using the main one")
+        if _length_is_in_doubt(stream, self.expected_s, self._container.size or 0):
+            self.expected_s = self._count_seconds(stream)
 
     def close(self) -> None:
         self._container.close()
@@ -58,6 +62,17 @@ class FfmpegDecoder:
         if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
             raise Unreadable(_NOT_AUDIO)
         return stream
+
+    def _count_seconds(self, stream: av.AudioStream) -> float | None:
+        """Up to just past the limit, from the packets alone: ten times faster than decoding."""
+        self._used = True
+        ticks, tick_s = 0, float(stream.time_base or 0)
+        with contextlib.suppress(av.FFmpegError):
+            for packet in self._container.demux(stream):
+                ticks += packet.duration or 0
+                if ticks * tick_s > MAX_S:
+                    break
+        return ticks * tick_s or None
 
     def blocks(self) -> Iterator[np.ndarray]:
         if self._used:  # opening again is exact, where seeking is not
@@ -109,17 +124,30 @@ class FfmpegDecoder:
         spliced = av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
         longest_gap_s = _SPLICE_S if spliced else self.expected_s or math.inf
         clock_s = (self._container.start_time or 0) / av.time_base
-        known_warnings = len(self.warnings)
-        for frame in frames:
+        known_warnings, missing_s = len(self.warnings), 0.0
+        for index, frame in enumerate(frames):
             gap_s = 0 if frame.time is None else frame.time - clock_s
             if abs(gap_s) > _GAP_S:
                 if 0 < gap_s < longest_gap_s:
+                    missing_s += gap_s if index else 0
                     yield from _silence(gap_s, frame)
                 clock_s += gap_s
             clock_s += frame.samples / frame.rate
             yield frame
         if len(self.warnings) == known_warnings and clock_s < _promised_s(stream) - _CUT_S:
             self.warnings.append(CUT_OFF)
+        if missing_s:
+            self.warnings.append(f"{missing_s:.1f} s of sound is missing; taking it for silence")
+
+
+def _length_is_in_doubt(stream: av.AudioStream, expected_s: float | None, size: int) -> bool:
+    """Whether a file that does not state its length may be past the limit.
+
+    A guess from the first packets' bit rate is 20 times too long if they hold silence.
+    """
+    if _promised_s(stream) or stream.codec_context.name.startswith("pcm_"):
+        return False
+    return expected_s > MAX_S if expected_s else size > MAX_S * _LEAST_BYTES_PER_S
 
 
 def _promised_s(stream: av.AudioStream) -> float:
@@ -132,7 +160,7 @@ def _promised_s(stream: av.AudioStream) -> float:
             return functools.reduce(lambda s, part: s * 60 + float(part), tag.groups(), 0.0)
         return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
     # An MP3 has an encoder delay only if it has the header that also gives its length.
-    stated = kind in ("mov", "flac", "caf", "asf") or (kind == "mp3" and stream.start_time)
+    stated = kind in ("mov", "flac", "asf", "nistsphere") or (kind == "mp3" and stream.start_time)
     return float((stream.duration or 0) * (stream.time_base or 0)) if stated else 0
 
 

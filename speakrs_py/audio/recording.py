@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from speakrs_py.audio.decoder import Unreadable
+from speakrs_py.audio.decoder import MAX_S, Unreadable
 from speakrs_py.audio.level import leveled
 from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
@@ -19,7 +19,6 @@ from speakrs_py.geometry import SAMPLE_RATE
 
 Channel: TypeAlias = Literal["mix", "split"] | int
 
-MAX_HOURS = 48
 RATES = range(2_000, 768_001)
 
 logger = logging.getLogger(__name__)
@@ -93,7 +92,7 @@ class Recording:
         try:
             yield
         except (Unreadable, soundfile.LibsndfileError) as error:
-            raise AudioError(f"{self.label}: {error}") from None
+            raise AudioError(f"{self.label}: {error}") from error.__cause__
         except OSError as error:
             raise AudioError(f"{self.label}: {error.strerror or error}") from error
 
@@ -111,8 +110,8 @@ def _check_rate(rate: int) -> None:
 
 
 def _check_length(seconds: float) -> None:
-    if seconds > MAX_HOURS * 3600:
-        raise Unreadable(f"longer than the limit of {MAX_HOURS} hours. Split it into parts")
+    if seconds > MAX_S:
+        raise Unreadable(f"longer than the limit of {MAX_S // 3600} hours. Split it into parts")
 
 
 def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:

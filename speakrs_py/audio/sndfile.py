@@ -4,7 +4,6 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 import soundfile
@@ -28,7 +27,7 @@ _TRAILING_TAG_BYTES = 2**16
 class SndfileDecoder:
     """`reads_everything` is false where the header leaves samples out: a pipe's, or past 4 GB."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: io.FileIO) -> None:
         self._file = file
         size = file.seek(0, os.SEEK_END)
         with _open(file) as sound:
@@ -49,7 +48,7 @@ class SndfileDecoder:
                 yield block
 
 
-def ogg_is_cut_off(file: IO[bytes]) -> bool:
+def ogg_is_cut_off(file: io.FileIO) -> bool:
     """An Ogg states no length, and only libsndfile looks for the mark on its last page."""
     try:
         with _open(file) as sound:
@@ -58,10 +57,10 @@ def ogg_is_cut_off(file: IO[bytes]) -> bool:
         return False
 
 
-def _open(file: IO[bytes]) -> soundfile.SoundFile:
+def _open(file: io.FileIO) -> soundfile.SoundFile:
     file.seek(0)
     # Given a descriptor, libsndfile reads without calling Python. It closes the one that it gets.
-    return soundfile.SoundFile(os.dup(file.fileno()) if isinstance(file, io.FileIO) else file)
+    return soundfile.SoundFile(os.dup(file.fileno()))
 
 
 def _lacks_samples(log: str) -> bool:

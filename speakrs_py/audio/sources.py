@@ -20,15 +20,13 @@ from speakrs_py.errors import UsageError
 # The last stands for tensors.
 Source: TypeAlias = str | os.PathLike[str] | IO[bytes] | np.ndarray | tuple[Any, int] | Any
 
-_STREAM_IN_MEMORY_BYTES = 2**25
-
 
 def names(source: Source) -> tuple[str, str]:
     """The name that results carry, and the label that messages use."""
     if _is_standard_input(source):
         return "audio", "standard input"
     path = getattr(source, "name", None) if hasattr(source, "read") else source
-    if not isinstance(path, str | os.PathLike) or path == "<stdin>":
+    if not isinstance(path, str | os.PathLike) or path in ("", "<stdin>"):
         return "audio", "audio"
     label = os.fsencode(path).decode(errors="replace")
     return Path(label).stem or "audio", label
@@ -44,11 +42,13 @@ def open_decoder(source: Source, sample_rate: int | None, cleanup: ExitStack) ->
             raise Unreadable("nothing is piped in")
         file = _copy(sys.stdin.buffer, cleanup)
     elif isinstance(source, str | os.PathLike):
+        if b"\0" in os.fsencode(source):
+            raise Unreadable("not a valid path")
         file = cleanup.enter_context(io.FileIO(source))
         if not file.seekable():
             file = _copy(file, cleanup)
     elif isinstance(source, bytes):
-        file = io.BytesIO(source)
+        file = _copy(io.BytesIO(source), cleanup)
     elif hasattr(source, "read"):
         file = _copy(source, cleanup)
     elif hasattr(source, "__array__") or isinstance(source, list):
@@ -64,18 +64,22 @@ def _is_standard_input(source: Source) -> bool:
     return isinstance(source, str) and source == "-"
 
 
-def _copy(stream: Any, cleanup: ExitStack) -> IO[bytes]:
+def _copy(stream: Any, cleanup: ExitStack) -> io.FileIO:
     """An MP4's index may come last, and each channel takes a pass, so decoders need to seek."""
     if isinstance(stream, io.TextIOBase) or getattr(stream, "closed", False):
         raise UsageError('the file object must be open, in binary mode ("rb")')
     with suppress(AttributeError, OSError):
         stream.seek(0)
-    copy = cleanup.enter_context(tempfile.SpooledTemporaryFile(_STREAM_IN_MEMORY_BYTES))  # noqa: SIM115
-    shutil.copyfileobj(stream, copy, 2**20)
-    return copy
+    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    try:
+        shutil.copyfileobj(stream, copy, 2**20)
+        copy.flush()
+    except Exception as error:  # a download or an archive raises errors of its own
+        raise Unreadable(f"the stream cannot be copied to a temporary file: {error}") from error
+    return io.FileIO(copy.fileno(), closefd=False)
 
 
-def _file_decoder(file: IO[bytes], cleanup: ExitStack) -> Decoder:
+def _file_decoder(file: io.FileIO, cleanup: ExitStack) -> Decoder:
     file.seek(0)
     signature = file.read(4)
     if not signature:
@@ -84,7 +88,7 @@ def _file_decoder(file: IO[bytes], cleanup: ExitStack) -> Decoder:
     if signature in sndfile.SIGNATURES:
         with suppress(soundfile.LibsndfileError):
             decoder = sndfile.SndfileDecoder(file)
-            if decoder.reads_everything:
+            if decoder.reads_everything or signature not in (b"RIFF", b"RF64"):
                 return decoder
             ignore_length = True
     cut_off = signature == b"OggS" and sndfile.ogg_is_cut_off(file)

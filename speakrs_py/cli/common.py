@@ -6,13 +6,11 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal, ParamSpec
+from typing import Annotated, Literal
 
 import typer
 
 from speakrs_py.errors import SpeakrsError, UsageError
-
-P = ParamSpec("P")
 
 MODELS_PANEL = "Models and devices"
 NO_VALUE = " "  # for a flag, which the help would show as taking a <bool>
@@ -111,11 +109,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
-def reporting(command: Callable[P, None]) -> Callable[P, None]:
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
     """Sends the log to standard error, and ends on an error with one line and an exit status."""
 
     @functools.wraps(command)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+    def run(*args: object, **kwargs: object) -> None:
         handler, level = _Lines(), logger.level
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)

@@ -42,6 +42,7 @@ class TerminalReport(PlainReport):
             refresh_per_second=4,
             speed_estimate_period=300,
         )
+        self._shares_screen = sys.stdout.isatty()
         self._task = self._bar.add_task("")
         self._weights: dict[object, int] = {}
         self._shown: dict[object, float] = {}
@@ -61,7 +62,7 @@ class TerminalReport(PlainReport):
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        if sys.stdout.isatty():
+        if self._shares_screen:
             self.close()
         yield
 

@@ -1,0 +1,1 @@
+from support.command import clip, models  # noqa: F401
