@@ -1,0 +1,133 @@
+"""The launches that a lane makes for a batch, and the least time that a card needs for each."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from speakrs_py.cuda.boundaries import Stage
+from speakrs_py.cuda.buffers import Allocation
+from speakrs_py.cuda.driver import Stream
+from speakrs_py.cuda.engine import WORKSPACE_BYTES
+from speakrs_py.cuda.lane import BATCH_WINDOWS, GpuLane
+from speakrs_py.cuda.launch import Launch
+from speakrs_py.cuda.plan import Plan
+from speakrs_py.cuda.programs import Stages
+from speakrs_py.embedding import STEPS_S, WindowAnalyzer
+from speakrs_py.geometry import SAMPLE_RATE, WINDOW_S
+from speakrs_py.models import Models
+from speakrs_py.storage import shipped
+from speakrs_py.windows import STRETCH_S, Batch, Stretch, fits
+
+
+class Ceilings(NamedTuple):
+    """Per second. Tensor operations are dense FP16."""
+
+    tensor_operations: float
+    fp32_operations: float
+    memory_bytes: float
+
+    def arithmetic_s(self, launch: Launch) -> float:
+        tensor = _has_tensor_instructions(launch.kernel.module.label)
+        return launch.operations / (self.tensor_operations if tensor else self.fp32_operations)
+
+    def memory_s(self, launch: Launch) -> float:
+        return bytes_moved(launch) / self.memory_bytes
+
+    def floor_s(self, launch: Launch) -> float:
+        return max(self.arithmetic_s(launch), self.memory_s(launch))
+
+
+# Hopper's tensor and memory rates are what a large matrix product and a large copy reach. The
+# others are from the datasheets, the A100's from that of the SXM card with 80 GB.
+CEILINGS = {
+    "H100": Ceilings(798e12, 67e12, 3.0e12),
+    "H200": Ceilings(798e12, 67e12, 4.3e12),
+    "A100": Ceilings(312e12, 19.5e12, 2.039e12),
+}
+
+
+@cache
+def _has_tensor_instructions(module: str) -> bool:
+    return "mma.sync" in (text := (shipped("ptx") / module).read_text()) or "wgmma." in text
+
+
+def bytes_moved(launch: Launch) -> int:
+    """Each buffer once: nothing read twice, and nothing kept in L2 from the launch before."""
+    buffers = launch.buffers
+    if "features" in buffers and "energies" in buffers:
+        # It is handed the lane's whole filterbank, and reads only as much as it writes.
+        return 2 * buffers["features"].size
+    return sum(buffer.size for buffer in set(buffers.values()))
+
+
+def batch_of(audio: np.ndarray, mode: str, windows: int | None = None) -> Batch:
+    """One stretch of `windows`, or else the largest batch of a long recording. `audio` repeats."""
+    step_s = STEPS_S[mode]
+    seconds = ((windows or STRETCH_S // step_s) - 1) * step_s + WINDOW_S
+    stretch = Stretch(np.resize(audio, seconds * SAMPLE_RATE).astype(np.float32), step_s)
+    too_many = next(
+        n for n in count(2) if not fits(n * stretch.windows, n * seconds, BATCH_WINDOWS)
+    )
+    return Batch((stretch,) * (1 if windows else too_many - 1))
+
+
+class Work(NamedTuple):
+    """A plan that the lane is about to run."""
+
+    launches: dict[str, list[Launch]]  # by boundary
+    stream: Stream
+    run: Callable[[], None]
+
+
+@dataclass
+class _NotingStage:
+    stage: Stage
+    launches: dict[Plan, dict[str, list[Launch]]]
+
+    def apply(self, plan: Plan, source: Any) -> Any:
+        before = len(plan.launches)
+        target = self.stage.apply(plan, source)
+        self.launches[plan][self.stage.boundary] = plan.launches[before:]
+        return target
+
+
+class _AllSpeechLane(GpuLane):
+    def segment(self, batch: Batch) -> np.ndarray:
+        return np.ones_like(super().segment(batch))
+
+
+def drive(
+    stages: Stages, models: Models, mode: str, batch: Batch, handle: Callable[[Work], None]
+) -> None:
+    """Analyze the batch as if every window had speech. Each plan runs only if `handle` runs it."""
+    device, run = stages["fbank"].toolkit.device, Plan.run
+    launches: dict[Plan, dict[str, list[Launch]]] = defaultdict(dict)
+    noting: Any = {name: _NotingStage(stage, launches) for name, stage in stages.items()}
+
+    def intercept(plan: Plan, stream: Stream) -> None:
+        if plan in launches:
+            handle(Work(launches[plan], stream, partial(run, plan, stream)))
+        else:
+            run(plan, stream)
+
+    workspace = Allocation(device, WORKSPACE_BYTES)
+    # The lane reads results even of plans that did not run, and zeros are not an overflow.
+    device.call("cuMemsetD8Async", workspace.address, 0, WORKSPACE_BYTES, device.transfers.handle)
+    device.transfers.wait()
+    with patch.object(Plan, "run", intercept):
+        lane = _AllSpeechLane(device, lambda _: noting, "auto", workspace)
+        WindowAnalyzer(models, mode)(lane, batch)
+    workspace.release()
+
+
+def by_kernel(launches: list[Launch]) -> dict[str, list[Launch]]:
+    groups = defaultdict(list)
+    for launch in launches:
+        groups[launch.kernel.name].append(launch)
+    return groups
