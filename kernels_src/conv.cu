@@ -88,7 +88,8 @@ DEVICE void convolve(const ConvArguments<D>& a) {
                      stage + D::INPUT_UNITS + step * 2 * D::TILE_CHANNELS + warp_channel,
                      typename D::Input());
         };
-        constexpr int UNROLL = sizeof(typename D::Input) == 2 ? D::STEPS : 1;
+        // Unrolled whole, the sinc's 26 steps make ptxas load far ahead and spill.
+        constexpr int UNROLL = sizeof(typename D::Input) == 4 ? 1 : D::STEPS > 10 ? 2 : D::STEPS;
 #pragma unroll UNROLL
         for (int step = 0; step < tile.MAIN_STEPS; ++step) take(tile.main, step);
         if constexpr (D::TAPS == HALVING) take(tile.shortcut, tile.MAIN_STEPS);

@@ -82,7 +82,7 @@ class Plan(Arena):
         finally:
             graph = device.call("cuStreamEndCapture", stream.handle)
         try:
-            ready = device.call("cuGraphInstantiateWithFlags", graph, 0)
+            ready = device.call("cuGraphInstantiate", graph, 0)
         finally:
             device.call("cuGraphDestroy", graph)
         return Resource(device, ready, "cuGraphExecDestroy")
