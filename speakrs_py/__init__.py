@@ -10,8 +10,21 @@ if TYPE_CHECKING:
     from speakrs_py.pipeline import Pipeline
     from speakrs_py.result import Diarization, Turn
     from speakrs_py.scheduling.job import Progress
+    from speakrs_py.transcripts import Utterance, read_transcript
+    from speakrs_py.voices import Voices
 
-__all__ = ["Analysis", "Cancelled", "Diarization", "Pipeline", "Progress", "SpeakrsError", "Turn"]
+__all__ = [
+    "Analysis",
+    "Cancelled",
+    "Diarization",
+    "Pipeline",
+    "Progress",
+    "SpeakrsError",
+    "Turn",
+    "Utterance",
+    "Voices",
+    "read_transcript",
+]
 
 # Imported on first use, so that a command that only prints its help loads no NumPy.
 _MODULES = {
@@ -20,6 +33,9 @@ _MODULES = {
     "Pipeline": "pipeline",
     "Progress": "scheduling.job",
     "Turn": "result",
+    "Utterance": "transcripts",
+    "Voices": "voices",
+    "read_transcript": "transcripts",
 }
 
 

@@ -88,6 +88,11 @@ class Job:
         self.stopped = True
         self.notify(self)
 
+    def take_error(self) -> Exception | None:
+        """Its traceback leads back here, and such a cycle would hold audio until a collection."""
+        error, self.error = self.error, None
+        return error
+
     @property
     def analyzed(self) -> bool:
         return len(self.parts) == self.stretch_count

@@ -82,7 +82,7 @@ class Run(Generic[Result]):
                 if ready := job in self._done:
                     assert job is not None
                     del self._open[job], self._done[job]
-                    yield job, job.error or self._results.pop(job)
+                    yield job, job.take_error() or self._results.pop(job)
                 if not exhausted and self._has_room():
                     try:
                         source = next(pending)
