@@ -19,7 +19,8 @@ from speakrs_py.lane import Lane, Spans
 from speakrs_py.models import Models
 from speakrs_py.windows import Batch
 
-# Two seconds are a whole number of trunk frames, and one second is not.
+# Each mode's step with a custom speaker model, which can only save time by skipping windows.
+# The ResNet34 shares its trunk instead, and keeps them all.
 STEPS_S = {"exact": 1, "fast": 2}
 
 _FBANK_RATE = SAMPLE_RATE // FBANK_HOP
@@ -34,7 +35,7 @@ class WindowAnalyzer:
     def __init__(self, models: Models, mode: str = "exact") -> None:
         if mode not in STEPS_S:
             raise UsageError(f"mode must be {' or '.join(STEPS_S)}, not {mode!r}")
-        self.step_s = STEPS_S[mode]
+        self.step_s = STEPS_S[mode] if models.speaker_model else 1
         self._shares_trunk = mode == "fast"
         self._custom = None
         if models.speaker_model:
@@ -99,6 +100,7 @@ def _stretch_spans(
     stretches = _stretches_at(batch, starts_s)
     firsts = batch.stretch_starts_s * _FBANK_RATE
     valid = _valid_ends(batch) - firsts[:-1]
+    # A second is 12.5 trunk frames, so every other window is pooled 40 ms early.
     offsets = (starts_s * _FBANK_RATE - firsts[stretches]) // TRUNK_STRIDE
     lengths_s = np.diff(batch.stretch_starts_s)[stretches]
     groups = []

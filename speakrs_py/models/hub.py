@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,6 +22,8 @@ from speakrs_py.models.manifest import HubFile
 log = logging.getLogger(__name__)
 
 _CACHE_SETTINGS = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME")
+_NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"
+_PATIENCE = 6  # warnings from the client
 _client_lock = threading.Lock()
 
 
@@ -74,7 +77,7 @@ def _is_sound(path: Path, check: Callable[[Path], object], recorded: str | None)
 
 
 def _only_onnx_file(file: HubFile) -> str:
-    from huggingface_hub import constants, list_repo_files, try_to_load_from_cache
+    from huggingface_hub import HfApi, constants, try_to_load_from_cache
 
     folder = Path(constants.HF_HUB_CACHE, f"models--{file.repository.replace('/', '--')}")
     cached = {"/".join(p.relative_to(folder).parts[2:]) for p in folder.glob("snapshots/**/*.onnx")}
@@ -82,7 +85,7 @@ def _only_onnx_file(file: HubFile) -> str:
         n for n in cached if try_to_load_from_cache(file.repository, n, revision=file.revision)
     ]
     if len(names) != 1:
-        listed = list_repo_files(file.repository, revision=file.revision, token=False)
+        listed = HfApi().list_repo_files(file.repository, revision=file.revision, token=False)
         names = [name for name in listed if name.endswith(".onnx")]
     if not names:
         raise ModelError("the repository has no ONNX file")
@@ -95,21 +98,33 @@ def _cause(error: BaseException) -> str:
     """The client wraps what happened in advice of its own."""
     while error.__cause__ and not isinstance(error, ModelError):
         error = error.__cause__
-    return first_line(error)
+    return first_line(error).partition(". ")[0]
 
 
 @contextlib.contextmanager
 def _discreet_client() -> Iterator[None]:
-    """No telemetry and no chatter about retries; other users of the client keep their settings."""
+    """No telemetry, no chatter and few retries. Other users of the client keep their settings."""
     from huggingface_hub import constants
 
-    logger = logging.getLogger("huggingface_hub")
-    with _client_lock:
-        before = constants.HF_HUB_DISABLE_TELEMETRY, logger.level
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        logger.setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            constants.HF_HUB_DISABLE_TELEMETRY = before[0]
-            logger.setLevel(before[1])
+    thread = threading.get_ident()
+    warnings: list[str] = []
+
+    # The client warns as it retries, and has no setting for how often: for half a minute with no
+    # network, and without end if a connection always breaks after a good start.
+    def give_up_in_time(record: logging.LogRecord) -> bool:
+        if record.thread != thread or record.levelno < logging.WARNING:
+            return True
+        warnings.append(record.getMessage())
+        if len(warnings) > _PATIENCE:
+            cause = sys.exception()
+            raise ModelError(first_line(cause) if cause else warnings[0].partition("\n")[0])
+        return False
+
+    loggers = [logging.getLogger(f"huggingface_hub.{n}") for n in ("file_download", "utils._http")]
+    with _client_lock, contextlib.ExitStack() as undo:
+        undo.callback(setattr, constants, _NO_TELEMETRY, getattr(constants, _NO_TELEMETRY))
+        setattr(constants, _NO_TELEMETRY, True)
+        for logger in loggers:
+            logger.addFilter(give_up_in_time)
+            undo.callback(logger.removeFilter, give_up_in_time)
+        yield
