@@ -12,6 +12,9 @@ from speakrs_py.result import Diarization, Turn
 
 logger = logging.getLogger(__name__)
 
+# A channel mostly holds one party, and clustering splits slivers off a voice that is cut by gating.
+_SECOND_VOICE_S = 3
+
 Assign = Callable[[Analysis, SpeakerCount], Diarization]
 
 
@@ -37,15 +40,20 @@ def assign_channels(
 
 
 def _shares(results: Sequence[Diarization], count: SpeakerCount) -> list[int]:
-    """Each channel's speakers: the quietest go first, and extra ones go where most is said."""
+    """How many speakers each channel gets. Those who say least go first, and come back last."""
     talk_s = [sorted(result.talk_time.values(), reverse=True) for result in results]
-    shares = [len(times) for times in talk_s]
+    shares = [len(times[:1]) + sum(s >= _SECOND_VOICE_S for s in times[1:]) for times in talk_s]
     spoken = [channel for channel, share in enumerate(shares) if share]
     while count.most and sum(shares) > max(count.most, len(spoken)):
         crowded = (channel for channel in spoken if shares[channel] > 1)
         shares[min(crowded, key=lambda channel: talk_s[channel][shares[channel] - 1])] -= 1
+
+    def claim(channel: int) -> tuple[float, float]:
+        times, share = talk_s[channel], shares[channel]
+        return max(times[share:], default=0), sum(times) / share
+
     while spoken and sum(shares) < count.fewest:
-        shares[max(spoken, key=lambda channel: sum(talk_s[channel]) / shares[channel])] += 1
+        shares[max(spoken, key=claim)] += 1
     return shares
 
 

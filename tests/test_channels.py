@@ -50,6 +50,14 @@ def test_channels_stay_apart_with_a_warning_when_the_count_is_too_low(pipeline, 
     assert "2 channels hold speech" in caplog.text
 
 
+@pytest.mark.parametrize(("count", "speakers"), [(None, 2), (3, 3)])
+def test_a_sliver_is_not_a_second_voice_unless_the_count_asks_for_one(pipeline, count, speakers):
+    stereo = np.stack([talk((1, 15), (2, 2.5), (1, 12.5)), talk((3, 30))])
+    assert len(pipeline(stereo, sample_rate=RATE, channel=0).speakers) == 2
+    result = pipeline(stereo, count, sample_rate=RATE, channel="split")
+    assert len(result.speakers) == speakers
+
+
 @pytest.mark.parametrize(("left", "speakers"), [(1, 1), (0, 0)])
 def test_a_silent_channel_adds_no_speaker(pipeline, left, speakers):
     stereo = np.stack([talk((left, 12)), talk((0, 12))])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 
+from speakrs_py.cuda.driver import device_count
 from speakrs_py.embedding import STEPS_S, WindowAnalyzer
 from speakrs_py.errors import DeviceError, NoDeviceError, UsageError
 from speakrs_py.lane import Lane
@@ -71,11 +72,6 @@ def _open_cpu(models: Models, analyzer: WindowAnalyzer) -> Card:
 
 
 def _open_gpus(models: Models, settings: Settings, analyzer: WindowAnalyzer) -> list[Card]:
-    try:
-        from speakrs_py.cuda.driver import device_count
-    except ModuleNotFoundError:
-        raise NoDeviceError("this build has no GPU engine") from None
-
     cards = []
     with ExitStack() as undo:
         for ordinal in _ordinals(settings.device, device_count()):

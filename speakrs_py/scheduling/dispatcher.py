@@ -14,6 +14,7 @@ from speakrs_py.errors import DeviceError, DeviceFaultError, SpeakrsError, Usage
 from speakrs_py.interrupts import abandoned
 from speakrs_py.scheduling.backlog import Backlog, Ticket
 from speakrs_py.scheduling.card import Card, Runner
+from speakrs_py.scheduling.job import Job
 from speakrs_py.windows import Batch
 
 logger = logging.getLogger(__name__)
@@ -135,16 +136,19 @@ class Dispatcher:
         return []
 
     def _suits(self, slot: _Slot, ticket: Ticket) -> bool:
-        """The card may be what is broken, so a recording leaves one whose worker it has killed.
+        """The card may be what is broken, so a recording leaves one that it has failed on.
 
         A suspect keeps to the cards that have faulted already, where it can do no more harm.
         """
-        if not (ticket.suspect or ticket.job.killed):
+        if not (ticket.suspect or ticket.job.failed_on):
             return True
-        slots = [s for s in self._slots if s.card.name not in ticket.job.killed] or self._slots
+        slots = self._untried(ticket.job) or self._slots
         if ticket.suspect:
             slots = [s for s in slots if s.lost or s.in_worker] or slots
         return slot in slots
+
+    def _untried(self, job: Job) -> list[_Slot]:
+        return [slot for slot in self._slots if slot.card.name not in job.failed_on]
 
     def _run(self, slot: _Slot, runner: Runner, tickets: list[Ticket]) -> None:
         batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.request.urgent)
@@ -174,11 +178,14 @@ class Dispatcher:
             slot.lost = True
             # In this process the fault may be another lane's or another library's.
             if alone and slot.in_worker:
-                job.killed.append(slot.card.name)
-                if len(job.killed) >= 2:
+                job.failed_on.add(slot.card.name)
+                job.workers_killed += 1
+                if job.workers_killed >= 2:
                     return job.fail(DeviceFaultError(f"it killed a GPU worker twice: {error}"))
         elif alone:
-            return job.fail(error)
+            job.failed_on.add(slot.card.name)
+            if not (isinstance(error, DeviceError) and self._untried(job)):
+                return job.fail(error)
         for ticket in tickets:
             ticket.suspect = True
             self._queue(ticket)

@@ -61,7 +61,8 @@ class Job:
     # The dispatcher's
     parts: dict[Place, Outputs] = field(default_factory=dict)
     waiting: int = 0
-    killed: list[str] = field(default_factory=list)  # the card of each worker that it killed
+    failed_on: set[str] = field(default_factory=set)  # cards
+    workers_killed: int = 0
 
     def decode(self) -> Generator[tuple[Place, Stretch]]:
         request = self.request

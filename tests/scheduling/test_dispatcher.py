@@ -18,7 +18,7 @@ from support.fake_cards import (
     talk,
 )
 
-from speakrs_py.errors import DeviceError, DeviceFaultError
+from speakrs_py.errors import DeviceError, DeviceFaultError, DeviceMemoryError
 
 FILES = [(talk((1 + n % 5, 3), (7, 2 + 70 * (n % 3))), RATE) for n in range(9)]
 POISON = talk((KILLER, 3)), RATE
@@ -58,17 +58,25 @@ def test_passing_faults_change_no_byte(turns, undisturbed, caplog):
     assert caplog.text.count("an ECC error") == len(turns)
 
 
-@pytest.mark.parametrize("restart", [fault, lambda: restarting_card(fault, "cuda:1")])
-def test_a_broken_card_s_work_goes_to_the_other(restart, undisturbed):
+def full(_):
+    raise DeviceMemoryError("out of memory")
+
+
+@pytest.mark.parametrize(
+    ("failure", "restart"),
+    [(fault, fault), (fault, lambda: restarting_card(fault, "cuda:1")), (full, None)],
+    ids=["gone", "always faults", "full"],
+)
+def test_a_broken_card_s_work_goes_to_the_other(failure, restart, undisturbed):
     broke = threading.Event()
 
     def patient(batch):
         assert broke.wait(PATIENCE_S)
         return networks(batch)
 
-    def breaking(_):
+    def breaking(batch):
         broke.set()
-        fault()
+        failure(batch)
 
     cards = [card(patient, "cuda:0"), card(breaking, "cuda:1", lanes=2, restart=restart)]
     assert mapped(cards) == undisturbed
@@ -110,6 +118,11 @@ def test_with_no_card_left_every_recording_gets_the_reason():
     for outcome in outcomes:
         assert isinstance(outcome, DeviceError)
         assert "cuda:0 is out of use after a fault: fallen off the bus" in str(outcome)
+
+
+def test_when_every_card_is_full_each_recording_says_so():
+    outcomes = mapped([card(full, "cuda:0"), card(full, "cuda:1")])
+    assert list(map(type, outcomes)) == [DeviceMemoryError] * len(FILES)
 
 
 def test_a_faulted_card_is_closed_before_its_restart_and_only_once():
