@@ -2,8 +2,11 @@
 
 from speakrs_py.cli.common import Version, new_app, reporting
 from speakrs_py.cli.enroll import enroll
+from speakrs_py.cli.info import info
 from speakrs_py.cli.models import models
 from speakrs_py.cli.score import score
+from speakrs_py.cli.tune import tune
+from speakrs_py.cli.validate import validate
 
 app = new_app()
 
@@ -17,5 +20,8 @@ for command in (
     enroll,
     score,
     models,
+    info,
+    validate,
+    tune,
 ):
     app.command()(reporting(command))

@@ -1,0 +1,207 @@
+"""What candidates are tried on: signals, and what ONNX makes of them at each boundary."""
+
+import time
+import wave
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from speakrs_py.cuda.boundaries import SEGMENTATION
+from speakrs_py.cuda.candidates import Candidate
+from speakrs_py.geometry import (
+    FBANK_HOP,
+    LOCAL_SPEAKERS,
+    MELS,
+    SAMPLE_RATE,
+    TRUNK_FRAMES,
+    TRUNK_STRIDE,
+    WINDOW_S,
+    WINDOW_SAMPLES,
+    fbank_frames,
+)
+from speakrs_py.lane import Spans
+from speakrs_py.models import Models
+from speakrs_py.networks.reference import Reference
+from speakrs_py.networks.spans import span_features
+from speakrs_py.storage import shipped
+from speakrs_py.validation.verdicts import PRODUCERS
+from speakrs_py.windows import Batch, Stretch, stretches
+
+_SPEECH_FROM_S = 10  # both of the sample's voices, alone and together
+_REFERENCE_WINDOWS = 8  # in one run, which bounds ONNX Runtime's memory
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One input of one boundary.
+
+    inputs: what `boundaries.upload` takes.
+    compute: the boundary on ONNX Runtime, which gives `expected`.
+    finish: the rest of the network, from the boundary's output to `final`. None at its end.
+    stored: the precision of input activations. None is the candidate's, so nothing is converted.
+    """
+
+    boundary: str
+    name: str
+    batch: int
+    inputs: tuple[Any, ...]
+    compute: Callable[[], np.ndarray]
+    finish: Callable[[np.ndarray], np.ndarray] | None = None
+    stored: str | None = "fp32"
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        return self.compute()
+
+    @cached_property
+    def final(self) -> np.ndarray:
+        return self.finish(self.expected) if self.finish else self.expected
+
+    @cached_property
+    def reference_seconds(self) -> float:
+        _ = self.expected  # the first run also opens the session
+        start = time.perf_counter()
+        self.compute()
+        return time.perf_counter() - start
+
+
+def case_names(candidate: Candidate) -> list[str]:
+    """Every case that applies to it, but for `full`."""
+    names = ["speech", "silence", "loud", "ragged"]
+    names += {"fbank": ["stretch"], "resnet": ["span"]}.get(candidate.boundary, [])
+    if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
+        names.append("from-fp16")
+    return names
+
+
+class Cases:
+    """Makes each case once. A boundary's input is the ONNX output of the one before it."""
+
+    def __init__(self, models: Models) -> None:
+        self._reference = Reference(models)
+        self._has_resnet = not models.speaker_model
+        self._made: dict[tuple[str, str, int], Case] = {}
+
+    def get(self, boundary: str, name: str, windows: int = 0) -> Case:
+        """`windows` is the batch of the case named `full`."""
+        key = (boundary, name, windows)
+        if key not in self._made:
+            self._made[key] = self._make(*key)
+        return self._made[key]
+
+    def _make(self, boundary: str, name: str, windows: int) -> Case:
+        if name == "from-fp16":
+            speech = self.get(boundary, "speech")
+            rounded = speech.inputs[0].astype(np.float16).astype(np.float32), *speech.inputs[1:]
+            compute = partial(self._run, boundary, *rounded)
+            return replace(speech, name=name, inputs=rounded, compute=compute, stored="fp16")
+
+        batch = self._batch(name, windows, few=boundary not in SEGMENTATION)
+        spans = _one_span(batch) if name == "span" else _window_spans(batch)
+        case = partial(Case, boundary, name, batch.windows, stored=None if windows else "fp32")
+        if boundary == "fbank":
+            samples = batch.samples()[None]
+            if name not in ("stretch", "full"):
+                samples, spans = _windows(batch), _apart(spans)
+            finish = partial(self._embed, spans) if self._has_resnet else None
+            return case((samples,), partial(self._run, boundary, samples), finish)
+        if boundary == "resnet":
+            fbank = self._run("fbank", batch.samples()[None])[0]
+            compute = partial(self._run, boundary, span_features(fbank, spans))
+            return case((fbank, spans), compute, partial(self._pool, spans))
+        if boundary == "pool":
+            inputs = self.get("resnet", name, windows).expected, spans.masks
+            return case(inputs, partial(self._run, boundary, *inputs))
+
+        later = SEGMENTATION[SEGMENTATION.index(boundary) + 1 :]
+        finish = partial(self._chain, later) if later else None
+        if boundary == "sincnet":
+            return case((batch,), partial(self._run, boundary, _windows(batch)), finish)
+        values = self.get(PRODUCERS[boundary], name, windows).expected
+        return case((values,), partial(self._run, boundary, values), finish)
+
+    def _batch(self, name: str, windows: int, few: bool) -> Batch:
+        """`few` is for the ResNet, whose windows cost far more."""
+        speech = self._speech
+        match name:
+            case "speech" | "stretch":  # two windows that overlap, the second with padding
+                parts = [speech(WINDOW_S + 0.7)]
+            case "silence":
+                parts = [np.zeros(WINDOW_SAMPLES, np.float32)]
+            case "loud":
+                parts = [np.clip(100 * speech(WINDOW_S), -1, 1)]
+            case "ragged":  # 3 or 9 windows: the last is of a short clip with an offset
+                parts = [speech(11 if few else 17), speech(4.5) + np.float32(0.05)]
+            case "span":
+                return Batch((Stretch(speech(23.3), step_s=2),))
+            case "full":
+                parts = [speech(WINDOW_S + windows - 1)]
+        return Batch(tuple(stretch for part in parts for stretch in stretches([part])))
+
+    def _speech(self, seconds: float) -> np.ndarray:
+        with wave.open(str(shipped("examples/sample.wav"))) as file:
+            pcm = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+        looped = np.resize(pcm[_SPEECH_FROM_S * SAMPLE_RATE :], round(seconds * SAMPLE_RATE))
+        return looped / np.float32(32768)
+
+    def _run(self, boundary: str, *inputs: np.ndarray) -> np.ndarray:
+        firsts = range(0, len(inputs[0]), _REFERENCE_WINDOWS)
+        parts = ([x[first : first + _REFERENCE_WINDOWS] for x in inputs] for first in firsts)
+        return np.concatenate([self._reference.run(boundary, *part) for part in parts])
+
+    def _chain(self, boundaries: tuple[str, ...], values: np.ndarray) -> np.ndarray:
+        for boundary in boundaries:
+            values = self._run(boundary, values)
+        return values
+
+    def _embed(self, spans: Spans, energies: np.ndarray) -> np.ndarray:
+        features = span_features(energies.reshape(-1, MELS), spans)
+        return self._pool(spans, self._run("resnet", features))
+
+    def _pool(self, spans: Spans, trunk: np.ndarray) -> np.ndarray:
+        times = spans.pool_offsets[:, None] + np.arange(TRUNK_FRAMES)
+        return self._run("pool", trunk[spans.pool_spans[:, None], times], spans.masks)
+
+
+def _windows(batch: Batch) -> np.ndarray:
+    """[windows, 160000]"""
+    samples = batch.samples()
+    return np.stack([samples[s * SAMPLE_RATE :][:WINDOW_SAMPLES] for s in batch.window_starts_s])
+
+
+def _window_spans(batch: Batch) -> Spans:
+    """Exact mode: each window is a span."""
+    frames, pools = fbank_frames(WINDOW_SAMPLES), np.arange(batch.windows)
+    valid = [
+        min(frames, fbank_frames(len(stretch.samples) - window * SAMPLE_RATE))
+        for stretch in batch.stretches
+        for window in range(stretch.windows)
+    ]
+    first = batch.window_starts_s * SAMPLE_RATE // FBANK_HOP
+    return Spans(frames, first, np.array(valid), pools, 0 * pools, _masks(batch.windows))
+
+
+def _apart(spans: Spans) -> Spans:
+    """The same in a filterbank of separate windows."""
+    return replace(spans, first_frames=spans.pool_spans * spans.frames)
+
+
+def _one_span(batch: Batch) -> Spans:
+    """Fast mode: the windows of a batch of one stretch share a span."""
+    offsets = batch.window_starts_s * SAMPLE_RATE // FBANK_HOP // TRUNK_STRIDE
+    valid = np.array([fbank_frames(len(batch.stretches[0].samples))])
+    frames = fbank_frames(batch.seconds * SAMPLE_RATE)
+    return Spans(frames, 0 * valid, valid, 0 * offsets, offsets, _masks(batch.windows))
+
+
+def _masks(windows: int) -> np.ndarray:
+    """Local speakers with many frames and with few; in the last window, with one and with none."""
+    shares = np.array([[0.9], [0.4], [0.1]])
+    masks = np.random.default_rng(0).random((windows, LOCAL_SPEAKERS, TRUNK_FRAMES)) < shares
+    if windows > 1:
+        masks[-1, 1:] = False
+        masks[-1, 1, TRUNK_FRAMES // 4] = True
+    return masks.astype(np.uint8)

@@ -1,0 +1,52 @@
+"""Timing every candidate at a lane's batch, so that selection can prefer the fastest."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from speakrs_py.cuda.boundaries import SEGMENTATION
+from speakrs_py.cuda.candidates import Candidate
+from speakrs_py.cuda.lane import BATCH_WINDOWS
+from speakrs_py.validation.cases import case_names
+from speakrs_py.validation.harness import Harness, Result
+from speakrs_py.validation.verdicts import Verdict, Verdicts, label, qualifying_case
+
+_EMBEDDED_WINDOWS = 32  # what a lane's workspace holds
+_LONGEST_RUN_S = 5.0  # on a device so slow that a lane's batch would take longer, it is cut
+
+
+def tune(harness: Harness, boundary: str | None = None, windows: int = 0) -> Iterator[Result]:
+    """Each candidate's timed run, or its failure. Replaces the cached verdicts and timings."""
+    verdicts = Verdicts(harness.card, harness.models)
+    for name, candidates in groupby(harness.candidates(boundary), lambda c: c.boundary):
+        qualified = [_qualify(harness, verdicts, candidate) for candidate in candidates]
+        batch, timings = windows or _batch(name, qualified), {}
+        for result in qualified:
+            candidate = result.candidate
+            if result.passed:
+                result = harness.check(candidate, harness.cases.get(name, "full", batch))
+            if result.passed and result.seconds:
+                timings[label(candidate)] = result.seconds
+            else:
+                for case_name in _qualifying_cases(candidate):
+                    verdicts.put(candidate, case_name, Verdict(result.error))
+            yield result
+        verdicts.put_timings(name, timings)
+
+
+def _qualifying_cases(candidate: Candidate) -> list[str]:
+    names = {qualifying_case(candidate, source) for source in ("fp32", "fp16")}
+    return [name for name in case_names(candidate) if name in names]
+
+
+def _qualify(harness: Harness, verdicts: Verdicts, candidate: Candidate) -> Result:
+    """The result with no conversion before it."""
+    results = list(harness.results([candidate], _qualifying_cases(candidate)))
+    for result in results:
+        verdicts.put(candidate, result.case.name, Verdict(result.error))
+    return results[0]
+
+
+def _batch(boundary: str, qualified: list[Result]) -> int:
+    most = BATCH_WINDOWS if boundary in SEGMENTATION else _EMBEDDED_WINDOWS
+    fitting = [int(_LONGEST_RUN_S / r.seconds * r.case.batch) for r in qualified if r.seconds]
+    return max(2, min([most, *fitting]))

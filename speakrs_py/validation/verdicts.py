@@ -1,0 +1,108 @@
+"""What is known of each candidate on a kind of card, kept between runs.
+
+Each fact is a checksummed file of its own, replaced whole, so processes need no lock.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from speakrs_py import errors
+from speakrs_py.cuda.boundaries import BOUNDARIES, EMBEDDING, SEGMENTATION
+from speakrs_py.cuda.candidates import CANDIDATES, Candidate
+from speakrs_py.cuda.driver import Card, driver_version
+from speakrs_py.cuda.tiers import MODULES, ptx_path
+from speakrs_py.models import Models
+from speakrs_py.models.cache import recall, remember, sha256
+
+# The boundaries that take activations, each with the one that gives them.
+PRODUCERS = {"segconv": "sincnet", "lstm": "segconv", "dense": "lstm", "pool": "resnet"}
+
+_PACKAGE = Path(__file__).parents[1]
+_CODE = ("geometry.py", "cuda/**/*.py", "networks/*.py", "validation/*.py")
+_DRIVER_BUILD = Path("/proc/driver/nvidia/version")
+
+
+def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
+    """For each boundary that the models have, what the card can load, in order of preference."""
+    if not card.tiers:
+        raise errors.DeviceError(f"cuda:{card.ordinal} ({card.name}) is too old for the kernels")
+    return {
+        boundary: [c for c in CANDIDATES if c.boundary == boundary and c.tier in card.tiers]
+        for boundary in BOUNDARIES
+        if not (models.speaker_model and boundary in EMBEDDING)
+    }
+
+
+def label(candidate: Candidate) -> str:
+    return f"{candidate.name} ({candidate.tier}, {candidate.precision})"
+
+
+def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str:
+    """The case that it must pass before use, on the path that a lane takes.
+
+    Inputs go up as FP32, so only FP32 after FP16 has a conversion that `speech` leaves out.
+    """
+    if candidate.boundary == "fbank":
+        return "stretch"
+    return "from-fp16" if (source_precision, candidate.precision) == ("fp16", "fp32") else "speech"
+
+
+class Verdict(NamedTuple):
+    """`error` is why the candidate may not be used, or None."""
+
+    error: errors.SpeakrsError | None
+
+    @property
+    def lasts(self) -> bool:
+        """Whether another try would end the same: not a time-out, a crash or a lack of memory."""
+        if isinstance(self.error, errors.DeviceMemoryError) or "LAUNCH_TIMEOUT" in str(self.error):
+            return False
+        return isinstance(self.error, errors.DeviceError | errors.ShapeError | None)
+
+
+class Verdicts:
+    def __init__(self, card: Card, models: Models) -> None:
+        self._models = models
+        facts = [card.name, card.capability, card.multiprocessors, card.may_be_shared]
+        facts.append(driver_version())
+        with suppress(OSError):
+            facts.append(_DRIVER_BUILD.read_bytes())
+        files = [path for pattern in _CODE for path in sorted(_PACKAGE.glob(pattern))]
+        files += [ptx_path(tier, module) for tier in card.tiers for module in MODULES[tier]]
+        self._setting = sha256(repr(facts), *(f.read_bytes() if f.exists() else b"" for f in files))
+
+    def get(self, candidate: Candidate, case: str) -> Verdict | None:
+        found = self._recall(candidate.boundary, f"{label(candidate)} {case}")
+        if found is None:
+            return None
+        return Verdict(getattr(errors, found["error"])(found["reason"]) if found else None)
+
+    def put(self, candidate: Candidate, case: str, verdict: Verdict) -> None:
+        if verdict.lasts:
+            error = verdict.error
+            fact = {"error": type(error).__name__, "reason": str(error)} if error else {}
+            self._remember(candidate.boundary, f"{label(candidate)} {case}", fact)
+
+    def timings(self, boundary: str) -> dict[str, float]:
+        """Seconds by label, from the last tuning."""
+        return self._recall(boundary, "timings") or {}
+
+    def put_timings(self, boundary: str, seconds: dict[str, float]) -> None:
+        self._remember(boundary, "timings", seconds)
+
+    def _recall(self, boundary: str, subject: str) -> dict[str, Any] | None:
+        data = recall(self._key(boundary, subject))
+        return None if data is None else json.loads(data)
+
+    def _remember(self, boundary: str, subject: str, fact: dict[str, Any]) -> None:
+        remember(self._key(boundary, subject), json.dumps(fact).encode())
+
+    def _key(self, boundary: str, subject: str) -> str:
+        models = self._models
+        if boundary in SEGMENTATION:
+            weights = models.segmentation_digest
+        else:
+            weights = "none" if models.speaker_model else models.speaker_digest
+        return f"verdict {self._setting} {weights} {boundary} {subject}"
