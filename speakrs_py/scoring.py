@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from speakrs_py.compat import require
 from speakrs_py.errors import TranscriptError, UsageError
+from speakrs_py.output import rttm
 from speakrs_py.result import Turn
 from speakrs_py.transcripts.reading import read_text
 
@@ -116,12 +117,14 @@ def read_rttm(path: str | os.PathLike[str]) -> dict[str, list[Turn]]:
                 continue
             if fields[0].upper() != "SPEAKER" or len(fields) < 8:
                 raise TranscriptError(f"{place}: not a SPEAKER line of RTTM")
+            if fields[5] != "<NA>" and "<NA>" in fields[6:] and len(fields) > 10:
+                raise TranscriptError(f"{place}: the recording has a name with spaces")
             start, length = _seconds(place, fields[3]), _seconds(place, fields[4])
             # Some tools write a name with spaces ahead of the last two fields.
             speaker = " ".join(fields[7 : max(8, len(fields) - 2)])
             found.setdefault(fields[1], []).append(Turn(start, start + length, speaker))
         # An empty file is a recording with no speech.
-        for name, turns in (found or {_normal(file.stem): []}).items():
+        for name, turns in (found or {rttm.field(_normal(file.stem)): []}).items():
             if homes.setdefault(name, file) != file:
                 raise TranscriptError(f"{homes[name]} and {file} both hold the recording {name}")
             recordings[name] = sorted(turns)

@@ -24,7 +24,7 @@ SUFFIX = ".voice.json"
 # The cosine from which a speaker is an enrolled voice. docs/voices.md has the measurements.
 RESNET_THRESHOLD = 0.70
 THRESHOLDS_BY_DIGEST = {
-    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.70,  # CAM++
+    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.68,  # CAM++
 }
 MARGIN = 0.05  # by which the best name must beat the next
 MIN_SPEECH_S = 1.5

@@ -35,4 +35,5 @@ def score(
         rows.append((printable(name), *(f"{share:.2%}" for share in shares), f"{one.speech:.1f} s"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sep="  ")
+        line = "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        typer.echo(line.encode(errors="surrogateescape"))  # UTF-8, whatever the locale

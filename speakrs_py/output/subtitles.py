@@ -14,7 +14,7 @@ CUE_CHARACTERS = 120
 SHORTEST_CUE_S = 0.001  # WebVTT requires a cue to end after it starts
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag or an arrow.
-_SRT_MARKUP = re.compile(r"[<{]|\\(?=[Nnh])|--(?=>)")
+_SRT_MARKUP = re.compile(r"[<{]|\\(?=[Nnh])|--(?=>)|&(?=#?\w+;)")
 _WORD_JOINER = "\u2060"
 
 

@@ -49,7 +49,8 @@ function drawLane({ canvas, colour, starts, ends }) {
   const talk = new Float32Array(width);
   const last = countUpTo(starts, view.start + view.span);
   for (let turn = countUpTo(ends, view.start); turn < last; turn++) {
-    const [left, right] = [column(starts[turn]), column(ends[turn])];
+    let [left, right] = [column(starts[turn]), column(ends[turn])];
+    if (right - left > 2) [left, right] = [Math.round(left), Math.round(right)]; // square edges
     for (let x = Math.floor(left); x < right; x++) talk[x] += Math.min(right, x + 1) - Math.max(left, x);
   }
   const pen = canvas.getContext("2d");
@@ -98,7 +99,8 @@ function play(start, end, speaker) {
   stopAt = end;
   audio.currentTime = start / 1000;
   audio.play().catch(() => {}); // a later click interrupted it, or the error event asks for the file
-  follow(start);
+  if (!inView(start)) show(start - view.span / 10);
+  markLine(start);
 }
 
 function playTurn(lane, turn) {
@@ -106,8 +108,7 @@ function playTurn(lane, turn) {
   play(lane.starts[turn], lane.ends[turn], lane.name);
 }
 
-function follow(time) {
-  if (!inView(time)) show(time - view.span / 10);
+function markLine(time) {
   // A turn often starts a moment before its first word.
   const line = lines[countUpTo(lineStarts, time + 250) - 1];
   if (line === currentLine) return;
@@ -222,7 +223,11 @@ audio.onplay = eachFrame;
 audio.ontimeupdate = () => {
   stopAtEndOfTurn(); // a hidden tab draws no frames
   drawPlayhead();
-  if (!audio.paused) follow(audio.currentTime * 1000);
+  if (audio.paused) return;
+  const time = audio.currentTime * 1000;
+  // The view follows the playhead off its edge, but not back from where the user has moved it.
+  if (!inView(time) && inView(time - 1000)) show(time - view.span / 10);
+  markLine(time);
 };
 audio.onseeking = () => {
   if (audio.currentTime * 1000 > stopAt) stopAt = null;

@@ -12,9 +12,8 @@ CLOCK = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
 _TIMING = re.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s|$)")
 _BROKEN_TIMING = re.compile(r"\s*-?\d+:\d+\S*\s*[-\u2013\u2014]+\s*>")
 _VTT_BLOCK = re.compile(r"(NOTE|STYLE|REGION)(\s|$)")
-_MARKUP = re.compile(
-    r"</?(?:[biusv]|c|font|lang|ruby|rt|span)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.I
-)
+_TAG = re.compile(r"</?(?:[bciusv]|font|lang|ruby|rt|span)(?:[ .][^<>]*)?>|<[\d:.]+>", re.I)
+_SRT_OVERRIDE = re.compile(r"\{\\[^{}]*\}")
 
 
 def clock_seconds(clock: str) -> float:
@@ -36,9 +35,16 @@ def passages(text: str) -> Iterator[Passage]:
         body = lines[at + 1 : following]
         if following and body and (body[-1].isdigit() or (is_vtt and body[-2:-1] == [""])):
             body.pop()
-        first, *more = re.split("\n\n+", "\n".join(body))
-        blocks = [first, *(block for block in more if not (is_vtt and _VTT_BLOCK.match(block)))]
-        said = _MARKUP.sub("", " ".join(blocks)).replace("\u2060", "")
-        # Only with its semicolon: html.unescape alone would turn "R&notes" into a symbol.
-        said = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), said)
-        yield Passage(Piece(clock_seconds(timing[1]), clock_seconds(timing[2]), said.strip()), [])
+        said = _plain("\n".join(body), is_vtt)
+        yield Passage(Piece(clock_seconds(timing[1]), clock_seconds(timing[2]), said), [])
+
+
+def _plain(body: str, is_vtt: bool) -> str:
+    if is_vtt:
+        first, *more = re.split("\n\n+", body)
+        body = " ".join([first, *(block for block in more if not _VTT_BLOCK.match(block))])
+    else:
+        body = _SRT_OVERRIDE.sub("", body)
+    # Only with its semicolon: html.unescape alone would turn "R&notes" into a symbol.
+    body = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), _TAG.sub("", body))
+    return body.replace("\u2060", "").strip()

@@ -59,7 +59,7 @@ class _Track:
                 talk[turn.speaker] += min(turn.end, end) - max(turn.start, start)
             return max(talk, key=talk.__getitem__)
         following = bisect_right(self._ends, start)
-        around = self._turns[max(following - 1, 0) : following + 1]
+        around = reversed(self._turns[max(following - 1, 0) : following + 1])  # ties: the later
         nearest = min(around, key=lambda t: max(t.start - end, start - t.end), default=None)
         return nearest.speaker if nearest else NOBODY
 

@@ -37,6 +37,8 @@ def read_text(path: Path) -> str:
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
     """A JSON, SRT or WebVTT file, told apart by what it holds."""
     text = read_text(Path(path)).lstrip("\ufeff")
+    if not text.strip():
+        raise TranscriptError(f"{path}: the file is empty")
     try:
         if text.lstrip().startswith(("{", "[")):
             return _assemble(recognizers.passages(json.loads(text, strict=False)))
@@ -91,7 +93,8 @@ def _is_word(text: str) -> bool:
 def _segments(passages: list[Passage]) -> Iterator[Segment]:
     latest = 0.0
     for index, ((start, end, text), pieces) in enumerate(passages):
-        start = latest if start is None else start
+        if start is None:
+            start = next((piece.start for piece in pieces if piece.start is not None), latest)
         if end is None and index + 1 < len(passages):
             end = passages[index + 1].whole.start
         built = segment(text, pieces, start, max(start, end or 0))

@@ -1,0 +1,78 @@
+import pickle
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.results import long_result, result_of
+
+from speakrs_py.errors import UsageError
+
+
+def test_talk_time_counts_overlap_for_both():
+    result = result_of([(0, 4, "A"), (3, 5, "B"), (6, 7, "A")])
+    assert result.talk_time == {"A": 5, "B": 2}
+
+
+def test_tidy_changes_nothing_by_default():
+    turns = [(0, 1, "A"), (1, 1.017, "A"), (1.02, 2, "A")]
+    assert result_of(turns).tidy().turns == turns
+
+
+def test_min_gap_joins_a_speaker_across_others_except_in_exclusive_turns():
+    turns = [(0, 1, "A"), (1, 1.25, "B"), (1.25, 2, "A"), (2.25, 3, "A"), (3.5, 4, "A")]
+    tidy = result_of(turns).tidy(min_gap=0.5)
+    assert tidy.turns == [(0, 3, "A"), (1, 1.25, "B"), (3.5, 4, "A")]
+    assert tidy.exclusive_turns == [(0, 1, "A"), (1, 1.25, "B"), (1.25, 3, "A"), (3.5, 4, "A")]
+
+
+def test_a_speaker_who_only_flickers_goes_with_their_embedding():
+    turns = [(0, 1, "A"), (1, 1.02, "B"), (1.02, 2, "A"), (2, 3, "C")]
+    tidy = result_of(turns, embeddings=[[1], [2], [3]]).tidy(0.1, 0.1)
+    assert tidy.turns == tidy.exclusive_turns == [(0, 2, "A"), (2, 3, "C")]
+    assert tidy.speakers == ["A", "C"]
+    assert tidy.embeddings.tolist() == [[1], [3]]
+
+
+def test_gaps_close_before_short_turns_go():
+    stutter = result_of([(0, 0.2, "A"), (0.25, 0.45, "A"), (0.5, 0.7, "A")])
+    assert stutter.tidy(0.1, 0.5).turns == [(0, 0.7, "A")]
+
+
+@pytest.mark.parametrize("limits", [(-1, 0), (0, -0.1), (float("nan"), 0)])
+def test_tidy_refuses_what_is_not_a_length(limits):
+    with pytest.raises(UsageError, match="0 or more"):
+        result_of([]).tidy(*limits)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.integers(1, 9), st.sampled_from("ABC")), max_size=20),
+    st.integers(0, 8),
+    st.integers(0, 8),
+)
+def test_tidy_exclusive_turns_stay_apart_and_inside_the_turns(steps, min_gap, min_duration):
+    turns, end = [], 0
+    for pause, length, speaker in steps:
+        turns.append((end + pause, end := end + pause + length, speaker))
+    tidy = result_of(turns).tidy(min_gap, min_duration)
+    assert all(a.end <= b.start for a, b in pairwise(tidy.exclusive_turns))
+    assert all(turn.end - turn.start >= min_duration for turn in tidy.turns)
+    for start, end, speaker in tidy.exclusive_turns:
+        assert any(t.speaker == speaker and t.start <= start and end <= t.end for t in tidy.turns)
+
+
+def test_rename_can_swap_names_but_not_share_one():
+    result = result_of([(0, 1, "A"), (1, 2, "B")])
+    swapped = pickle.loads(pickle.dumps(result.rename({"A": "B", "B": "A"})))
+    assert swapped.turns == swapped.exclusive_turns == [(0, 1, "B"), (1, 2, "A")]
+    with pytest.raises(UsageError, match="share a name"):
+        result.rename({"A": "B"})
+    with pytest.raises(UsageError, match="no speaker C"):
+        result.rename({"C": "D"})
+
+
+def test_a_long_result_stays_small_in_a_notebook():
+    result, _ = long_result(hours=3)
+    assert len(repr(result)) < 300
+    assert len(result._repr_html_()) < 80_000

@@ -1,0 +1,149 @@
+import sys
+import unicodedata
+
+import pytest
+from support.results import result_of
+from typer.testing import CliRunner
+
+from speakrs_py.cli.main import app
+from speakrs_py.errors import SpeakrsError, TranscriptError
+from speakrs_py.scoring import Score, read_rttm, score, total
+
+REFERENCE = [(0, 10, "Ann"), (8, 18, "Bo")]
+# Misses Bo's 2 s of overlap, gives 3 s of Bo to Ann, and goes on for 1 s.
+HYPOTHESIS = [(0, 13, "x"), (13, 19, "y")]
+SCORE = Score(speech=20, missed=2, false_alarm=1, confusion=3)
+LINE = "SPEAKER call 1 0.5 2 <NA> <NA> Ann <NA> <NA>\n"
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(path, content, name=None):
+        file = tmp_path / path
+        if isinstance(content, list):
+            content = result_of(content, name=name or file.stem).rttm()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+def test_two_files_of_one_recording_are_compared_whatever_they_call_it(write):
+    assert score(write("a.rttm", REFERENCE), write("b.rttm", HYPOTHESIS)) == {"a": SCORE}
+    assert SCORE.der == 0.3
+
+
+def test_the_collar_is_half_on_each_side(write):
+    scores = score(write("a.rttm", [(5, 10, "Ann")]), write("b.rttm", [(4, 10, "x")]), collar=0.5)
+    assert scores["a"] == Score(speech=4.5, missed=0, false_alarm=0.75, confusion=0)
+
+
+def test_only_the_uems_regions_are_scored_and_each_only_once(write):
+    paths = write("a.rttm", REFERENCE), write("b.rttm", HYPOTHESIS)
+    write("uems/a.uem", "a 1 0 6\na 1 4 9\n")
+    assert score(*paths, uem="uems")["a"] == Score(10, missed=1, false_alarm=0, confusion=0)
+    with pytest.raises(TranscriptError, match="no region to score for a"):
+        score(*paths, uem=write("other.uem", "other 1 0 6\n"))
+
+
+def test_folders_pair_by_recording_and_a_missing_hypothesis_counts_as_missed(write, caplog):
+    for name in ("ES2004a", "café", "no speech", "lost"):
+        write(f"ref/{name}.rttm", REFERENCE)
+    write("out/ES2004a/audio/ES2004a.Mix-Headset.rttm", HYPOTHESIS)
+    write("out/b.RTTM", REFERENCE, name=unicodedata.normalize("NFD", "café"))
+    write("out/no speech.rttm", "")
+    write("out/extra.rttm", HYPOTHESIS)
+    write("out/.hidden/lost.rttm", REFERENCE)
+    scores = score("ref", "out")
+    assert {name: s.der for name, s in scores.items()} == {
+        "ES2004a": 0.3,
+        "café": 0,
+        "lost": 1,
+        "no_speech": 1,
+    }
+    assert total(scores.values()) == Score(80, 42, 1, 3)
+    assert caplog.messages == [
+        "out: 1 recording(s) have no reference to score by",
+        "lost has no hypothesis, so all of its speech counts as missed",
+    ]
+
+
+def test_recordings_that_cannot_be_paired_are_refused(write):
+    write("ref/call.rttm", REFERENCE)
+    write("out/other.rttm", REFERENCE)
+    with pytest.raises(TranscriptError, match="none of the recordings in ref, such as call"):
+        score("ref", "out")
+    write("out/call.left.rttm", REFERENCE)
+    write("out/call.right.rttm", REFERENCE)
+    with pytest.raises(TranscriptError, match="several recordings named call"):
+        score("ref", "out")
+    write("ref/again/call.rttm", REFERENCE)
+    with pytest.raises(TranscriptError, match="both hold the recording call"):
+        score("ref", "out")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINE.replace("\n", "\r\n").encode("utf-8-sig"),
+        LINE.encode("utf-16"),
+        LINE.replace(" ", "\t").strip(),
+        "  " + LINE.replace(" ", "   "),
+        LINE.removesuffix(" <NA>\n"),
+        ";; by hand\n\nSPKR-INFO call 1 <NA> <NA> <NA> unknown Ann <NA> <NA>\n" + LINE,
+    ],
+)
+def test_rttm_as_other_tools_write_it(content, write):
+    assert read_rttm(write("a.rttm", content)) == {"call": [(0.5, 2.5, "Ann")]}
+
+
+def test_speakers_whose_names_have_spaces_stay_apart(write):
+    text = LINE.replace("Ann", "Speaker 1") + LINE.replace("Ann", "Speaker 2")
+    turns = read_rttm(write("a.rttm", text))["call"]
+    assert [turn.speaker for turn in turns] == ["Speaker 1", "Speaker 2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (LINE.replace("0.5", "0,5"), "'0,5' is not a time"),
+        (LINE.replace(" 2 ", " -2 "), "'-2' is not a time"),
+        (LINE.replace("0.5", "nan"), "'nan' is not a time"),
+        (LINE.replace("call", "my call 2"), "a name with spaces"),
+        (LINE.replace("call", "call 2"), "a name with spaces"),
+        (LINE[:20], "not a SPEAKER line"),
+        ("file,start,end,speaker", "not a SPEAKER line"),
+    ],
+)
+def test_a_bad_line_is_named(line, message, write):
+    with pytest.raises(TranscriptError, match=f"a.rttm, line 2: .*{message}"):
+        read_rttm(write("a.rttm", LINE + line))
+
+
+def test_the_command_prints_each_recording_and_a_pooled_total(write):
+    write("ref/a.rttm", REFERENCE)
+    write("out/a.rttm", HYPOTHESIS)
+    write("ref/b.rttm", [(0, 80, "Ann")])
+    write("out/b.rttm", [(0, 80, "x")])
+    assert CliRunner().invoke(app, ["score", "ref", "out"]).stdout.splitlines() == [
+        "recording     DER  missed  false alarm  confusion   speech",
+        "a          30.00%  10.00%        5.00%     15.00%   20.0 s",
+        "b           0.00%   0.00%        0.00%      0.00%   80.0 s",
+        "TOTAL       6.00%   2.00%        1.00%      3.00%  100.0 s",
+    ]
+    assert CliRunner().invoke(app, ["score", "ref", "gone"]).exit_code == 1
+    assert CliRunner().invoke(app, ["score", "ref", "out", "--collar", "-1"]).exit_code == 2
+
+
+def test_pyannotes_turns_score_as_published(shared, sample_wav):
+    scores = score(sample_wav.with_suffix(".rttm"), shared / "golden" / "campplus_sample.rttm")
+    assert scores["sample"].der == pytest.approx(0.052, abs=0.0005)
+
+
+def test_without_the_extra_the_error_says_what_to_install(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyannote.metrics", None)
+    with pytest.raises(SpeakrsError, match=r"\[score\]"):
+        score(write("a.rttm", REFERENCE), "a.rttm")
