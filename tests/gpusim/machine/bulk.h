@@ -2,14 +2,13 @@
 #pragma once
 #include "common.h"
 
-// The simulator's contents of a CUtensorMap. Dimension 0 is the innermost.
+// The simulator's contents of a CUtensorMap, which is always of two dimensions.
 struct TensorMap {
-  static constexpr u32 ENCODED = 0x70616d74;
-  u32 tag;
-  u8 rank, element_bytes, span;  // span: the swizzle's width in bytes, 16 for none
-  u64 address;
-  u64 stride_bytes[5];
-  u32 size[5], box[5], step[5];
+    static constexpr u32 ENCODED = 0x70616d74;
+    u32 tag;
+    u32 span;  // the swizzle's width in bytes, 16 for none
+    u64 address;
+    s64 element_bytes, row_bytes, rows, stride_bytes, box_row_bytes, box_rows;
 };
 static_assert(sizeof(TensorMap) <= 128);
 

@@ -4,12 +4,14 @@
 #include "common.h"
 
 struct Region {
-  char* host = nullptr;
-  u64 start = 0;
-  u64 bytes = 0;
+    char* host = nullptr;
+    u64 start = 0;
+    u64 bytes = 0;
 
-  bool holds(u64 address, u64 size) const { return size <= bytes && address - start <= bytes - size; }
-  char* at(u64 address) const { return host + (address - start); }
+    bool holds(u64 address, u64 size) const {
+        return size <= bytes && address - start <= bytes - size;
+    }
+    char* at(u64 address) const { return host + (address - start); }
 };
 
 constexpr int REGION_SHIFT = 37;
