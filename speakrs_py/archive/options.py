@@ -77,8 +77,8 @@ class Presentation:
             raise UsageError("--min-gap and --min-duration must be 0 or more seconds")
         if voice_threshold is not None and voices is None:
             raise UsageError("--voice-threshold needs --voices")
-        self.voices = voices and Voices(voices, voice_threshold)
-        self.transcript = transcript and read_transcript(transcript)
+        self.voices = Voices(voices, voice_threshold) if voices else None
+        self.transcript = read_transcript(transcript) if transcript else None
         self._transcript_digest = transcript and fingerprints.of_bytes(
             repr(self.transcript).encode()
         )

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,9 +20,11 @@ _SHORT_CHUNK = re.compile(
     r"^ *(?:data|riff|Riff size|SSND|Data Size) *: (\d+) \(should be (\d+)", re.M
 )
 _RIFF_SIZE = re.compile(r"^RIFF : (\d+)", re.M)
+_STATED_FRAMES = re.compile(r"^ *frames *: (\d+)", re.M)
 # What programs that write to a pipe put for a size that they do not know yet.
 _PLACEHOLDERS = (range(0x7F000000, 0x80000100), range(0xFFFF0000, 2**32), range(2**62, 2**64))
 _TRAILING_TAG_BYTES = 2**16
+_PACKET_FRAMES = 2**13
 
 
 class SndfileDecoder:
@@ -33,18 +36,22 @@ class SndfileDecoder:
         with _open(file) as sound:
             self.rate: int = sound.samplerate
             self.channels: int = sound.channels
-            self.expected_s: float | None = sound.frames / sound.samplerate
+            log = sound.extra_info
+            self._frames = (
+                _unpadded(sound.frames, log) if "ADPCM" in sound.subtype else sound.frames
+            )
+            self.expected_s: float | None = self._frames / self.rate
             # libsndfile converts 16-bit samples five times slower than NumPy.
             self._dtype = "int16" if sound.subtype == "PCM_16" else "float32"
-            log = sound.extra_info
         outgrown = any(size > int(riff) + _TRAILING_TAG_BYTES for riff in _RIFF_SIZE.findall(log))
         self.reads_everything = bool(self.expected_s) and not outgrown
         self.warnings = [CUT_OFF] if _lacks_samples(log) else []
 
     def blocks(self) -> Iterator[np.ndarray]:
         with _open(self._file) as sound:
-            frames = block_frames(self.channels)
-            while len(block := sound.read(frames, self._dtype, always_2d=True)):
+            size, left = block_frames(self.channels), self._frames
+            while len(block := sound.read(min(size, left), self._dtype, always_2d=True)):
+                left -= len(block)
                 yield block
 
 
@@ -59,8 +66,16 @@ def ogg_is_cut_off(file: io.FileIO) -> bool:
 
 def _open(file: io.FileIO) -> soundfile.SoundFile:
     file.seek(0)
+    if sys.platform == "win32":  # a descriptor belongs to one C runtime, and the DLL has its own
+        return soundfile.SoundFile(file)
     # Given a descriptor, libsndfile reads without calling Python. It closes the one that it gets.
     return soundfile.SoundFile(os.dup(file.fileno()))
+
+
+def _unpadded(frames: int, log: str) -> int:
+    """ADPCM fills its last packet with noise, which libsndfile counts as sound."""
+    stated = [int(count) for count in _STATED_FRAMES.findall(log)]
+    return next((count for count in stated if 0 < frames - count < _PACKET_FRAMES), frames)
 
 
 def _lacks_samples(log: str) -> bool:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich import box, progress
 from rich.console import Console
@@ -34,16 +35,14 @@ class TerminalReport(PlainReport):
             ),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(compact=True),
-            progress.TextColumn("left"),
+            _TimeLeft(),
             console=self._console,
             transient=True,
             redirect_stdout=False,
             refresh_per_second=4,
-            speed_estimate_period=300,
         )
         self._shares_screen = sys.stdout.isatty()
-        self._task = self._bar.add_task("")
+        self._task = self._bar.add_task("", start=False)
         self._weights: dict[object, int] = {}
         self._shown: dict[object, float] = {}
         self._total = 0
@@ -57,6 +56,7 @@ class TerminalReport(PlainReport):
 
     def progress(self, progress: Progress) -> None:
         share = min(progress.done_s / progress.total_s, 1) if progress.total_s else 0
+        self._bar.start_task(self._task)
         self._advance(progress.source, share)
         self._bar.start()  # not before, since a model's download has a bar of its own
 
@@ -96,16 +96,32 @@ class TerminalReport(PlainReport):
         if self.skipped_count or self.ended_count > 1:
             self._console.print(self.counts() + (f"; {took}" if self.finished_count > 1 else ""))
 
-    def _advance(self, source: object, share: float) -> None:
+    def _advance(self, source: Path | str, share: float) -> None:
         step = (share - self._shown.get(source, 0)) * self._weights[source]
         self._shown[source] = share
         files = len(self._weights)
-        what = f"{self.ended_count:,} of {files:,} files" if files > 1 else printable(str(source))
+        what = (
+            f"{self.ended_count:,} of {files:,} files"
+            if files > 1
+            else printable(Path(source).name)
+        )
         self._bar.update(self._task, total=self._total, advance=step, description=what)
+        [task] = self._bar.tasks
+        if step > 0 and task.elapsed:
+            self._bar.update(self._task, ends_s=task.elapsed * self._total / task.completed)
 
     def _leave_out(self, item: Input) -> None:
         """Work that took no time must not count towards the speed."""
         self._total -= round(self._weights[item.source] * (1 - self._shown.pop(item.source, 0)))
+
+
+class _TimeLeft(progress.ProgressColumn):
+    """Counts down between reports, which on a CPU come many seconds apart."""
+
+    def render(self, task: progress.Task) -> Text:
+        if "ends_s" not in task.fields:
+            return Text()
+        return Text(f"{_clock(max(0, task.fields['ends_s'] - (task.elapsed or 0)))} left", "cyan")
 
 
 def _speakers(result: Diarization) -> Table:

@@ -1,5 +1,6 @@
 """Kills, Ctrl-C, a full disk and a second run leave whole files, and the next run finishes."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -29,9 +30,15 @@ def undisturbed(clip, models):
     return contents(Path("undisturbed"), hidden=True)
 
 
+@contextlib.contextmanager
 def start(*options):
     command = [*AS_PROCESS, "in", "-o", "out", *map(str, options)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+            process.wait(60)
+        finally:
+            process.kill()
 
 
 def wait_for_results(count, process):

@@ -67,6 +67,10 @@ def test_samples_do_not_depend_on_where_pieces_are_cut(form, speech, monkeypatch
     np.testing.assert_array_equal(decoded(data), whole)
 
 
+def test_the_padding_of_adpcm_is_left_out(speech):
+    assert len(decoded(LOSSY["ms adpcm"](speech))) == len(speech)
+
+
 def test_resampling_in_pieces_equals_resampling_at_once(speech):
     fast = soxr.resample(np.tile(speech, 3), RATE, 44_100)
     np.testing.assert_array_equal(decoded((fast, 44_100)), soxr.resample(fast, 44_100, RATE))

@@ -180,5 +180,5 @@ def test_a_terminal_gets_progress_and_a_table_while_the_result_stays_clean(clip,
                 shown += os.read(screen, 2**16)
         result = process.stdout.read().decode()
     os.close(screen), os.close(terminal)
-    assert re.search(r"(?s)left.*\[bold\]a: 0:04 of audio.*SPEAKER_00 +0:04", shown.decode())
+    assert re.search(r"(?s)0%.*\[bold\]a: 0:04 of audio.*SPEAKER_00 +0:04", shown.decode())
     assert result == diarize("[bold]a.wav", *models).stdout
