@@ -1,0 +1,197 @@
+"""Measurements that each get a process, and report in JSON."""
+
+import json
+import sys
+import time
+import timeit
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import soundfile
+from replay import long_analysis
+
+from speakrs_py import Analysis, Pipeline
+from speakrs_py.audio import open_audio
+from speakrs_py.embedding import WindowAnalyzer
+from speakrs_py.geometry import EMBEDDING_SIZE, FRAMES, LOCAL_SPEAKERS, SAMPLE_RATE, WINDOW_S
+from speakrs_py.lane import Lane
+from speakrs_py.models import Models
+from speakrs_py.output import FORMATS, render
+from speakrs_py.storage import shipped
+from speakrs_py.windows import Batch, Stretch, fits, stretches
+
+WINDOW = np.dtype(
+    [
+        ("segmentation", np.uint8, (FRAMES, LOCAL_SPEAKERS)),
+        ("embeddings", np.float32, (LOCAL_SPEAKERS, EMBEDDING_SIZE)),
+    ]
+)
+
+
+def write_replay(golden: str, seconds: int, seed: int, path: str) -> None:
+    analysis = long_analysis(Path(golden), seconds, seed=seed)
+    windows = np.empty(len(analysis.segmentation), WINDOW)
+    windows["segmentation"], windows["embeddings"] = analysis.segmentation, analysis.embeddings
+    windows.tofile(path)
+
+
+def command(arguments: list[str], replay: str) -> None:
+    from speakrs_py.cli.diarize import app
+
+    with _replaying(replay):
+        app(arguments)
+
+
+def call(settings: dict, audio: str, replay: str | None) -> float:
+    with _replaying(replay) as rewind, _warm_pipeline(settings) as pipeline:
+        rewind()
+        return _best(partial(pipeline, audio), of=1)
+
+
+def stages(settings: dict, audio: str, replay: str | None) -> dict[str, float]:
+    times: dict[str, float] = defaultdict(float)
+
+    def timed(stage: str, work: Callable, *arguments: object) -> object:
+        start = time.perf_counter()
+        result = work(*arguments)
+        times[stage] += time.perf_counter() - start
+        return result
+
+    with _replaying(replay) as rewind, _warm_pipeline(settings) as pipeline:
+        analyzer = WindowAnalyzer(pipeline.models, settings["mode"])
+        lane = _open_lane(pipeline.models, settings["device"])
+        timed_lane = SimpleNamespace(
+            segment=partial(timed, "Segmentation", lane.segment),
+            embed=partial(timed, "Embeddings", lane.embed),
+        )
+        analyzer(lane, Batch((Stretch(_warm_up_audio()),)))
+        rewind()
+        outputs = []
+        with open_audio(audio) as recording:
+            batches = _batches(stretches(recording.pieces()), lane.batch_windows)
+            while batch := timed("Decoding", next, batches, None):
+                outputs.append(analyzer(timed_lane, batch))
+        segmentation, embeddings = map(np.concatenate, zip(*outputs, strict=True))
+        analysis = Analysis(segmentation, embeddings, soundfile.info(audio).duration)
+        timed("RTTM", timed("Clustering", pipeline.assign, analysis).rttm)
+    return times
+
+
+def clustering(models: str, golden: str, short: int, long: int, voices: str, seed: int) -> list:
+    """SciPy's time on the short one, then our time and speaker count on each."""
+    from scipy.cluster.hierarchy import linkage
+
+    assign = Pipeline.from_pretrained(models, device="cpu").assign
+    analyses = [
+        long_analysis(Path(golden), seconds, voices, seed=seed) for seconds in (short, long)
+    ]
+    segmentation = analyses[0].segmentation
+    alone = segmentation * (segmentation.sum(axis=2, keepdims=True) == 1)
+    training = analyses[0].embeddings[alone.sum(axis=1) >= 0.2 * FRAMES]
+    training /= np.linalg.norm(training, axis=1, keepdims=True)
+    ours = [(_best(partial(assign, a)), len(assign(a).speakers)) for a in analyses]
+    return [_best(partial(linkage, training, "centroid")), *ours]
+
+
+def formats(models: str, golden: str, seconds: int, seed: int) -> dict[str, float]:
+    analysis = long_analysis(Path(golden), seconds, seed=seed)
+    result = Pipeline.from_pretrained(models, device="cpu").assign(analysis)
+    words = [
+        {"word": " word", "start": n * 0.4, "end": n * 0.4 + 0.3} for n in range(seconds * 5 // 2)
+    ]
+    segments = [
+        {
+            "start": part[0]["start"],
+            "end": part[-1]["end"],
+            "text": " word" * len(part),
+            "words": part,
+        }
+        for part in (words[first : first + 12] for first in range(0, len(words), 12))
+    ]
+    transcript = {"segments": segments}
+    work = {name: partial(render, result, name) for name in FORMATS}
+    work["`label`"] = partial(result.label, transcript)
+    work["html with a transcript"] = partial(render, result, "html", transcript=transcript)
+    return {name: _best(function) for name, function in work.items()}
+
+
+def short_files(settings: dict, audio: str, windows: int, folder: str) -> dict[str, float]:
+    """The short files start where the long file's windows do, so all have the same speech."""
+    samples, _ = soundfile.read(audio, (windows - 1 + WINDOW_S) * SAMPLE_RATE, dtype="int16")
+
+    def cut(start_s: int, length_s: int) -> Path:
+        path = Path(folder, f"cut_{start_s}_{length_s}.wav")
+        soundfile.write(
+            path, samples[start_s * SAMPLE_RATE :][: length_s * SAMPLE_RATE], SAMPLE_RATE
+        )
+        return path
+
+    def diarize_all(paths: list[Path]) -> None:
+        for _, result in pipeline.map(paths):
+            if isinstance(result, Exception):
+                raise result
+
+    inputs = {"One long file": [cut(0, len(samples) // SAMPLE_RATE)]}
+    inputs |= {f"Files of {s} s": [cut(start, s) for start in range(windows)] for s in (10, 4)}
+    with _warm_pipeline(settings) as pipeline:
+        return {name: _best(partial(diarize_all, paths), of=1) for name, paths in inputs.items()}
+
+
+@contextmanager
+def _replaying(path: str | None) -> Iterator[Callable[[], object]]:
+    """From here on, windows come from the file, if there is one. Yields a way to start it again."""
+    if path is None:
+        yield lambda: None
+        return
+
+    def read(_analyzer: WindowAnalyzer, _lane: Lane, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        windows = np.fromfile(file, WINDOW, batch.windows)
+        return windows["segmentation"].copy(), windows["embeddings"].copy()
+
+    with Path(path).open("rb") as file:
+        WindowAnalyzer.__call__ = read
+        yield partial(file.seek, 0)
+
+
+def _warm_up_audio() -> np.ndarray:
+    return soundfile.read(shipped("examples/sample.wav"), dtype="float32")[0][-13 * SAMPLE_RATE :]
+
+
+def _warm_pipeline(settings: dict) -> Pipeline:
+    pipeline = Pipeline.from_pretrained(**settings)
+    pipeline(_warm_up_audio(), sample_rate=SAMPLE_RATE).rttm()
+    return pipeline
+
+
+def _open_lane(models: Models, device: str) -> Lane:
+    if device == "cpu":
+        from speakrs_py.networks.cpu import CpuLane
+
+        return CpuLane(models)
+    from speakrs_py.cuda.engine import GpuEngine
+
+    return GpuEngine(int(device.partition(":")[2] or 0), models).lanes[0]
+
+
+def _batches(cut: Iterator[Stretch], batch_windows: int) -> Iterator[Batch]:
+    held: tuple[Stretch, ...] = ()
+    for stretch in cut:
+        grown = Batch((*held, stretch))
+        if not fits(grown.windows, grown.seconds, batch_windows):
+            yield Batch(held)
+            held = ()
+        held += (stretch,)
+    yield Batch(held)
+
+
+def _best(work: Callable[[], object], of: int = 3) -> float:
+    return min(timeit.repeat(work, "import gc; gc.enable()", repeat=of, number=1))
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,0 +1,133 @@
+"""The benchmark's tables. Each function yields a header, then rows. Its docstring is the title."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from benchmarking.bench import DIARIZE, Bench, Process, job, run
+
+HOUR_S = 3600
+LENGTHS_S = (30, 600, HOUR_S, 10 * HOUR_S)
+MODES = ("exact", "fast")
+NO_GOLDENS = ("not measured: needs --golden",)
+SPEAKRS = """import speakrs, sys
+prepared = speakrs.prepare(sys.argv[1], model_dir=sys.argv[2])
+speakrs.Pipeline.from_prepared(prepared).diarize_file(sys.argv[3])"""
+
+
+def peer(bench: Bench) -> Iterator[tuple]:
+    """Beside the speakrs wheel, whole process (ours is the median of three runs)."""
+    yield "Program", "Audio", "Time", "Speed", "Against speakrs", "Peak memory"
+    length_s = 60 if bench.device == "cpu" else HOUR_S
+    seconds, device = bench.seconds(length_s), bench.device.partition(":")[0]
+
+    def row(name: str, process: Process) -> tuple:
+        ratio = f"{theirs.wall_s / process.wall_s:.1f}x" if theirs else ""
+        return name, _length(seconds), *_pace(seconds, process.wall_s), ratio, _peak(process)
+
+    theirs = None
+    try:
+        theirs = run(sys.executable, "-c", SPEAKRS, device, bench.models, bench.audio(length_s))
+        yield row("speakrs", theirs)
+    except subprocess.CalledProcessError:
+        yield "speakrs", "failed" if find_spec("speakrs") else "not installed"
+    for mode in MODES:
+        runs = sorted(run(DIARIZE, *bench.arguments(length_s, mode)) for _ in range(3))
+        yield row(f"`diarize --mode {mode}`", runs[1])
+
+
+def interfaces(bench: Bench) -> Iterator[tuple]:
+    """The command (whole process) and the Python call (on a pipeline that has run before)."""
+    yield "Audio", "Networks", "Command", "Speed", "Peak", "Python call", "Speed", "Peak"
+    for length_s, mode, label in _cases(bench):
+        seconds, replay = bench.seconds(length_s), bench.replay(length_s)
+        arguments = bench.arguments(length_s, mode)
+        command = job("command", arguments, replay) if replay else run(DIARIZE, *arguments)
+        call = job("call", bench.settings(mode), bench.audio(length_s), replay)
+        by_command = *_pace(seconds, command.wall_s), _peak(command)
+        yield _length(seconds), label, *by_command, *_pace(seconds, call.report), _peak(call)
+    yield "`--help`", "", _time(run(DIARIZE, "--help").wall_s)
+
+
+def stages(bench: Bench) -> Iterator[tuple]:
+    """Each stage alone, one after the other."""
+    names = "Decoding", "Segmentation", "Embeddings", "Clustering", "RTTM"
+    yield "Audio", "Networks", *names
+    for length_s, mode, label in _cases(bench):
+        arguments = bench.settings(mode), bench.audio(length_s), bench.replay(length_s)
+        times = job("stages", *arguments).report
+        cells = (_time(times[name]) if name in times else "" for name in names)
+        yield _length(bench.seconds(length_s)), label, *cells
+
+
+def clustering(bench: Bench) -> Iterator[tuple]:
+    """`assign` on replayed golden outputs (best of three), beside SciPy's `linkage` alone."""
+    short, long = bench.seconds(HOUR_S), bench.seconds(10 * HOUR_S)
+    header = f"`linkage`, {_length(short)}", f"`assign`, {_length(short)}", "Faster by"
+    yield "Voices", *header, f"`assign`, {_length(long)}", "Growth", "Speakers"
+    if not bench.golden.is_dir():
+        yield NO_GOLDENS
+        return
+    for voices, label in (("same", "The same throughout"), ("new", "New every 10 min")):
+        arguments = bench.models, bench.golden, short, long, voices, bench.seed
+        scipy_s, (short_s, few), (long_s, many) = job("clustering", *arguments).report
+        cells = _time(scipy_s), _time(short_s), f"{scipy_s / short_s:.1f}x", _time(long_s)
+        yield label, *cells, f"{long_s / short_s:.1f}x", f"{few}, {many}"
+
+
+def formats(bench: Bench) -> Iterator[tuple]:
+    """Each format and `label` on replayed results (best of three), with 150 words a minute."""
+    lengths = bench.seconds(HOUR_S), bench.seconds(10 * HOUR_S)
+    yield "Output", *map(_length, lengths), "Growth"
+    if not bench.golden.is_dir():
+        yield NO_GOLDENS
+        return
+    short, long = (
+        job("formats", bench.models, bench.golden, s, bench.seed).report for s in lengths
+    )
+    for name in short:
+        yield name, _time(short[name]), _time(long[name]), f"{long[name] / short[name]:.1f}x"
+
+
+def short_files(bench: Bench) -> Iterator[tuple]:
+    """Short files through `map` against one long file, in exact mode."""
+    yield "Input", "Windows", "Per window", "Against the long file"
+    length_s = 600 if bench.device == "cpu" else HOUR_S
+    windows = bench.seconds(length_s) - 9
+    if bench.device == "cpu":
+        windows = min(windows, 128)
+    arguments = bench.settings("exact"), bench.audio(length_s), windows, bench.folder
+    times = job("short_files", *arguments).report
+    for name, seconds in times.items():
+        yield name, windows, _time(seconds / windows), f"{seconds / times['One long file']:.2f}x"
+
+
+SECTIONS = {f.__name__: f for f in (peer, interfaces, stages, clustering, formats, short_files)}
+
+
+def _cases(bench: Bench) -> Iterator[tuple[int, str, str]]:
+    """Each length and mode, with its label."""
+    for length_s in LENGTHS_S:
+        if not bench.replays(length_s):
+            yield from ((length_s, mode, mode) for mode in MODES)
+        elif bench.golden.is_dir():
+            yield length_s, "exact", "replayed"
+
+
+def _length(seconds: int) -> str:
+    unit, name = (HOUR_S, "h") if seconds >= HOUR_S else (60, "min") if seconds >= 60 else (1, "s")
+    return f"{seconds / unit:.3g} {name}"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def _pace(audio_s: float, taken_s: float) -> tuple[str, str]:
+    speed = audio_s / taken_s
+    return _time(taken_s), f"{speed:,.0f}x" if speed >= 100 else f"{speed:.1f}x"
+
+
+def _peak(process: Process) -> str:
+    return f"{process.peak_bytes / 1e6:,.0f} MB"
