@@ -17,8 +17,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of goldens and real speech beside the checkout."""
-    folder = ROOT.parent / "shared"
+    """The folder of goldens and real speech: beside the checkout, or SPEAKRS_PY_TEST_SHARED."""
+    folder = Path(os.environ.get("SPEAKRS_PY_TEST_SHARED") or ROOT.parent / "shared").absolute()
     if not (folder / "golden").is_dir():
         pytest.skip("needs the goldens and speech in ../shared")
     return folder
