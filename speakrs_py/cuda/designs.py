@@ -64,7 +64,8 @@ _SQUARE_32 = Design("square_32", "SQUARE", 9, "RELU_IMAGE", 512, 32, 4, before=8
 _SQUARE_64 = Design("square_64", "SQUARE", 9, "RELU_IMAGE", 256, 64, 4, before=48, after=48)
 _HALVING = Design("halving", "HALVING", 10, "RELU_IMAGE", 128, 64, 2, planes=8, before=48)
 
-_SM80 = (_SINC, _CONV5, _LINEAR, _DENSE, _SQUARE_32, _SQUARE_64, _HALVING)
+# A second stage of `halving` would leave no room for a second block, even on an A100.
+_SM80 = (_SINC, _CONV5, _LINEAR, _DENSE, _SQUARE_32, _SQUARE_64, replace(_HALVING, stages=1))
 # Turing has 64 KB of shared memory and no asynchronous copies for a second stage to hide.
 _SM75 = tuple(replace(d, stages=1, tile_rows=min(d.tile_rows, 256)) for d in _SM80)
 
