@@ -1,13 +1,18 @@
 import sys
 import unicodedata
 
+import numpy as np
 import pytest
+from pyannote.core import Segment, Timeline
+from pyannote.metrics.diarization import DiarizationErrorRate
 from support.results import result_of
 from typer.testing import CliRunner
 
 from speakrs_py.cli.main import app
+from speakrs_py.compat.annotations import annotation
 from speakrs_py.errors import SpeakrsError, TranscriptError
-from speakrs_py.scoring import Score, read_rttm, score, total
+from speakrs_py.result import Turn
+from speakrs_py.scoring import Score, read_rttm, score, score_turns, total
 
 REFERENCE = [(0, 10, "Ann"), (8, 18, "Bo")]
 # Misses Bo's 2 s of overlap, gives 3 s of Bo to Ann, and goes on for 1 s.
@@ -47,6 +52,26 @@ def test_only_the_uems_regions_are_scored_and_each_only_once(write):
     assert score(*paths, uem="uems")["a"] == Score(10, missed=1, false_alarm=0, confusion=0)
     with pytest.raises(TranscriptError, match="no region to score for a"):
         score(*paths, uem=write("other.uem", "other 1 0 6\n"))
+
+
+@pytest.mark.parametrize(
+    ("seed", "collar", "regions"),
+    [(0, 0, [(0, 1000)]), (1, 0.5, [(0, 1000)]), (2, 4, [(20, 310), (590, 605), (900, 950)])],
+)
+def test_scoring_in_blocks_gives_pyannotes_figures(seed, collar, regions):
+    rng = np.random.default_rng(seed)
+    reference, hypothesis = (
+        [
+            Turn(start, start + rng.uniform(0.1, 15), rng.choice(list(speakers)))
+            for start in [299.9, 600.1, *rng.uniform(0, 980, 100)]
+        ]
+        for speakers in ("ABC", "BCDEF")
+    )
+    whole = DiarizationErrorRate(collar=collar).compute_components(
+        annotation(reference), annotation(hypothesis), uem=Timeline([Segment(*r) for r in regions])
+    )
+    expected = [whole[key] for key in ("total", "missed detection", "false alarm", "confusion")]
+    assert score_turns(reference, hypothesis, collar, regions) == pytest.approx(expected)
 
 
 def test_folders_pair_by_recording_and_a_missing_hypothesis_counts_as_missed(write, caplog):

@@ -1,5 +1,6 @@
 """Giving each word its speaker."""
 
+import logging
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,14 @@ from typing import NamedTuple
 from speakrs_py.result import Diarization, Turn
 from speakrs_py.transcripts.words import Segment, Transcript, Word, sentences
 
+logger = logging.getLogger(__name__)
+
 NOBODY = "UNKNOWN"  # said the words of a recording in which no speech was found
 
 # How far a word's times may be off: as a recognizer gave them, and as spread over a segment.
 TIMED_SLACK_S = 0.2
 SPREAD_SLACK_S = 0.75
+OVERRUN_S = 30  # Whisper pads its last window, and can time words anywhere in it
 
 
 class Utterance(NamedTuple):
@@ -76,6 +80,11 @@ def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
         said = (pair for part in sentences(segment) for pair in _attribute(part, floor, tracks))
         for speaker, run in groupby(said, itemgetter(0)):
             utterances.append(Utterance.of(speaker, [word for _, word in run]))
+    if utterances and utterances[-1].start > result.duration + OVERRUN_S:
+        logger.warning(
+            "%s lasts %.0f s, but the transcript goes on to %.0f s. Is it of this recording?",
+            *(result.name, result.duration, utterances[-1].end),
+        )
     return utterances
 
 

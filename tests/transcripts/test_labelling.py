@@ -91,6 +91,13 @@ def test_words_are_kept_when_no_speech_was_found():
     ]
 
 
+def test_a_transcript_far_longer_than_the_recording_draws_a_warning(caplog):
+    said(timed(("padded", 29, 30)))
+    assert caplog.messages == []
+    said(timed(("milliseconds", 9000, 9400)))
+    assert "lasts 15 s, but the transcript goes on to 9400 s" in caplog.text
+
+
 def test_an_hour_is_labelled_turn_by_turn_and_the_transcript_is_untouched():
     result, transcript = long_result(hours=1)
     before = copy.deepcopy(transcript)
