@@ -1,7 +1,6 @@
 """A pipeline's life: closing, collection, exit and forks."""
 
 import gc
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import soundfile
 from support.fake_cards import PATIENCE_S, RATE, Gate, as_bytes, card, fake_pipeline, talk
+from support.forks import in_a_fork
 
 from speakrs_py import Pipeline
 from speakrs_py.errors import DeviceError, UsageError
@@ -18,27 +18,6 @@ from speakrs_py.errors import DeviceError, UsageError
 SHORT = talk((1, 2)), RATE
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="fork is the default only on Linux")
-
-
-def in_a_fork(function):
-    """What `function` returns or raises there."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-
-    def child():
-        try:
-            sender.send(function())
-        except Exception as error:
-            sender.send(error)
-
-    process = context.Process(target=child)
-    process.start()
-    try:
-        assert receiver.poll(PATIENCE_S), "the child hangs"
-        return receiver.recv()
-    finally:
-        process.kill()
-        process.join()
 
 
 def test_closing_frees_the_cards_and_the_threads_and_refuses_more_work():
