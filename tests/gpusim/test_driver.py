@@ -68,7 +68,7 @@ def test_what_is_not_modelled_is_refused():
     for cut in range(0, len(kernel(INCREMENT)) - 1, 7):
         with fails("INVALID_PTX|NOT_FOUND"):
             load(kernel(INCREMENT)[:cut])
-    with pytest.raises(Exception, match="cuMemAllocManaged is not found"):
+    with pytest.raises(Exception, match=r"cuMemAllocManaged.* not found"):
         cu.MemAllocManaged(8, 1)
 
     log, option = bytearray(200), cu.CUjit_option

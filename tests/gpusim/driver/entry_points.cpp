@@ -8,7 +8,6 @@ namespace {
 // The CUDA version from which a name means the form of the call that is modelled, where that is
 // later than 10.1. Every version that can be simulated has the others.
 const std::map<std::string, int> INTRODUCED = {{"cuDevicePrimaryCtxRelease", 11000},
-                                               {"cuDeviceGetUuid", 11040},
                                                {"cuGraphInstantiateWithFlags", 11040},
                                                {"cuTensorMapEncodeTiled", 12000}};
 
