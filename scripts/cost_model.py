@@ -15,10 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from subprocess import call
 
-import numpy as np
-import soundfile
 from ptxas import MULTIPROCESSORS, assemble
-from roofline import CEILINGS, Work, batch_of, by_kernel, bytes_moved, drive
+from roofline import CEILINGS, Work, batch_of, by_kernel, bytes_moved, drive, first_stages
 from tables import print_table
 
 from speakrs_py.cuda.boundaries import BOUNDARIES
@@ -28,18 +26,11 @@ from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.programs import Stages
 from speakrs_py.cuda.tiers import tiers_for
 from speakrs_py.embedding import STEPS_S
-from speakrs_py.geometry import WINDOW_SAMPLES
 from speakrs_py.models import Models
 from speakrs_py.storage import shipped
 
 # Compute capability and multiprocessors.
 CARDS = {"H100": ((9, 0), 132), "A100": ((8, 0), 108)}
-
-
-def preferred_stages(device: Device, models: Models, card: str) -> Stages:
-    """What the card runs until it is tuned, if every candidate qualifies."""
-    usable = [c for c in CANDIDATES if c.tier in tiers_for(CARDS[card][0])]
-    return {b: next(c for c in usable if c.boundary == b).stage(device, models) for b in BOUNDARIES}
 
 
 def occupancy(launches: list[Launch], card: str) -> tuple:
@@ -72,7 +63,7 @@ def costs(launches: list[Launch], card: str, windows: int) -> tuple:
 
 
 def print_costs(stages: Stages, models: Models, card: str, mode: str) -> None:
-    batch, work = batch_of(np.zeros(1), mode), []
+    batch, work = batch_of(), []
     drive(stages, models, mode, batch, work.append)
     launches = {b: [one for w in work for one in w.launches.get(b, [])] for b in BOUNDARIES}
     every = [launch for boundary in launches.values() for launch in boundary]
@@ -86,7 +77,7 @@ def print_costs(stages: Stages, models: Models, card: str, mode: str) -> None:
     total = ("total", "", *costs(every, card, batch.windows), *[""] * 5)
     title = f"{card}, {mode} mode: estimates per window, in a batch of {batch.windows}"
     print_table(title, [header, *rows, total])
-    share = sum(map(CEILINGS[card].floor_s, every)) / (batch.windows * STEPS_S[mode])
+    share = sum(map(CEILINGS[card].floor_s, every)) / batch.windows
     print(f"Estimated roofline: {3600 * share:.3f} s for an hour, {1 / share:,.0f}x real time.\n")
 
 
@@ -113,10 +104,9 @@ def access_rows(stages: Stages, models: Models, profile: Path) -> Iterator[tuple
             kernel = launch.kernel
             lines[boundary, kernel.name, kernel.module.label] += json.loads(counts)["lines"]
 
-    audio = soundfile.read(shipped("examples/sample.wav"), start=WINDOW_SAMPLES)[0]
-    drive(stages, models, "exact", batch_of(audio, "exact", windows=1), count)
-    header = ("Boundary", "Kernel", "PTX", "Shared passes", "To ideal", "Worst line")
-    yield (*header, "Global sectors", "To ideal", "Worst line")
+    drive(stages, models, "exact", batch_of(1), count)
+    header = ("Boundary", "Kernel", "PTX", "Shared passes", "Passes to ideal", "Worst line")
+    yield (*header, "Global sectors", "Sectors to ideal", "Worst line")
     for key, counts in lines.items():
         yield (*key, *access_cells(counts, "shared"), *access_cells(counts, "global"))
 
@@ -141,7 +131,8 @@ def main() -> None:
     models = Models.load(args.models)
     for card in args.card or CARDS:
         with Device() as device:
-            stages = preferred_stages(device, models, card)
+            usable = [c for c in CANDIDATES if c.tier in tiers_for(CARDS[card][0])]
+            stages = first_stages(device, models, usable)
             if args.accesses:
                 title = f"{card}: the simulator's counts for one window"
                 print_table(title, access_rows(stages, models, args.profile))

@@ -4,25 +4,26 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import soundfile
 
-from speakrs_py.cuda.boundaries import Stage
+from speakrs_py.cuda.boundaries import BOUNDARIES, Stage
 from speakrs_py.cuda.buffers import Allocation
-from speakrs_py.cuda.driver import Stream
+from speakrs_py.cuda.candidates import Candidate
+from speakrs_py.cuda.driver import Device, Stream
 from speakrs_py.cuda.engine import WORKSPACE_BYTES
 from speakrs_py.cuda.lane import BATCH_WINDOWS, GpuLane
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.programs import Stages
-from speakrs_py.embedding import STEPS_S, WindowAnalyzer
-from speakrs_py.geometry import SAMPLE_RATE, WINDOW_S
+from speakrs_py.embedding import WindowAnalyzer
+from speakrs_py.geometry import SAMPLE_RATE, WINDOW_SAMPLES
 from speakrs_py.models import Models
 from speakrs_py.storage import shipped
-from speakrs_py.windows import STRETCH_S, Batch, Stretch, fits
+from speakrs_py.windows import Batch, stretches
 
 
 class Ceilings(NamedTuple):
@@ -66,15 +67,12 @@ def bytes_moved(launch: Launch) -> int:
     return sum(buffer.size for buffer in set(buffers.values()))
 
 
-def batch_of(audio: np.ndarray, mode: str, windows: int | None = None) -> Batch:
-    """One stretch of `windows`, or else the largest batch of a long recording. `audio` repeats."""
-    step_s = STEPS_S[mode]
-    seconds = ((windows or STRETCH_S // step_s) - 1) * step_s + WINDOW_S
-    stretch = Stretch(np.resize(audio, seconds * SAMPLE_RATE).astype(np.float32), step_s)
-    too_many = next(
-        n for n in count(2) if not fits(n * stretch.windows, n * seconds, BATCH_WINDOWS)
+def batch_of(windows: int = BATCH_WINDOWS) -> Batch:
+    """Speech, cut as a long recording is. With the ResNet34 both modes take a window a second."""
+    speech = soundfile.read(shipped("examples/sample.wav"), start=WINDOW_SAMPLES, dtype="float32")
+    return Batch(
+        tuple(stretches([np.resize(speech[0], WINDOW_SAMPLES + (windows - 1) * SAMPLE_RATE)]))
     )
-    return Batch((stretch,) * (1 if windows else too_many - 1))
 
 
 class Work(NamedTuple):
@@ -124,6 +122,12 @@ def drive(
         lane = _AllSpeechLane(device, lambda _: noting, "auto", workspace)
         WindowAnalyzer(models, mode)(lane, batch)
     workspace.release()
+
+
+def first_stages(device: Device, models: Models, candidates: list[Candidate]) -> Stages:
+    """Each boundary on the first of these candidates that is for it, unqualified."""
+    first = {candidate.boundary: candidate for candidate in reversed(candidates)}
+    return {boundary: first[boundary].stage(device, models) for boundary in BOUNDARIES}
 
 
 def by_kernel(launches: list[Launch]) -> dict[str, list[Launch]]:

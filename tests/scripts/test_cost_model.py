@@ -1,0 +1,51 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.scripts import SCRIPTS
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("g++"), reason="the simulator needs Linux and g++"
+)
+
+
+def tables(standin, *options):
+    """Each table's rows by (boundary, kernel), and each row's cells by their heading."""
+    command = [sys.executable, SCRIPTS / "cost_model.py", f"--models={standin}", *options]
+    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    found = []
+    for table in text.split("### ")[1:]:
+        lines = [line for line in table.splitlines() if line.startswith("|")]
+        header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+        found.append({(row[0], row[1]): dict(zip(header, row, strict=True)) for row in rows})
+    return found
+
+
+def number(cell):
+    return float(cell.replace(",", ""))
+
+
+def test_costs_per_window_are_those_worked_out_from_the_networks_shapes(standin):
+    exact, fast = tables(standin, "--card=H100")
+    resnet = [number(row["MFLOP"]) for key, row in exact.items() if key[0] == "resnet"]
+    assert sum(resnet) == pytest.approx(45_300, rel=0.01)
+
+    # The stem is bound by memory: it reads 998 x 80 floats, and writes 32 halves for each.
+    stem, pixels = exact["resnet", "stem"], 998 * 80
+    assert number(stem["MB"]) == pytest.approx(pixels * (4 + 2 * 32) / 1e6, rel=0.03)
+    assert number(stem["Roofline us"]) == pytest.approx(number(stem["MB"]) / 3.0, rel=0.01)
+
+    widest = exact["resnet", "square_128"]
+    assert number(widest["Roofline us"]) == pytest.approx(number(widest["MFLOP"]) / 798, rel=0.01)
+    # In fast mode 64 windows share a trunk of 73 s.
+    shared = number(fast["resnet", "square_128"]["MFLOP"]) / number(widest["MFLOP"])
+    assert shared == pytest.approx(73 / (64 * 10), rel=0.01)
+
+
+def test_accesses_are_counted_for_the_kernel_that_made_them(standin):
+    (rows,) = tables(standin, "--card=H100", "--accesses")
+    # It reads a window's floats twice, in whole sectors.
+    norms = rows["sincnet", "wave_norms"]
+    assert number(norms["Global sectors"]) == pytest.approx(2 * 160_000 * 4 / 32, rel=0.01)
+    assert number(norms["Sectors to ideal"]) == 1
