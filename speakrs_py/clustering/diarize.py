@@ -7,14 +7,13 @@ from numbers import Real
 import numpy as np
 
 from speakrs_py.analysis import Analysis
-from speakrs_py.clustering.agglomeration import agglomerate
 from speakrs_py.clustering.count import SpeakerCount
-from speakrs_py.clustering.matching import match
 from speakrs_py.clustering.plda import Plda
-from speakrs_py.clustering.products import unit
+from speakrs_py.clustering.recount import Answer, Recording, recount
 from speakrs_py.clustering.spans import Spans
+from speakrs_py.clustering.speakers import find_speakers
 from speakrs_py.clustering.turns import Timeline, TurnArrays
-from speakrs_py.clustering.vbx import vbx
+from speakrs_py.clustering.voices import Voices
 from speakrs_py.errors import UsageError
 from speakrs_py.geometry import FRAMES, LOCAL_SPEAKERS
 from speakrs_py.result import Diarization, Turn
@@ -26,39 +25,20 @@ def assign(analysis: Analysis, plda: Plda | None, count: SpeakerCount) -> Diariz
     """Who spoke when. `plda` is None for embeddings from any model but the ResNet34."""
     segmentation, embeddings = _checked(analysis, plda)
     spans = Spans.of(segmentation, analysis.step_s)
-    heard = (spans.frames_speaking() > 0) & np.isfinite(embeddings).all(axis=2)
-    voices = embeddings[heard].astype(np.float64)
-    training = voices[spans.frames_speaking(alone=True)[heard] >= 0.2 * FRAMES]
-    if len(training) < 2:
-        centroids = voices.sum(axis=0, keepdims=True) / max(len(voices), 1)
-    else:
-        shares = _shares(training, plda)
-        shares = shares[:, np.sort(np.argsort(-shares.sum(axis=0))[: count.most])]
-        centroids = shares.T @ training / shares.sum(axis=0)[:, None]
-    speaker_of = match(unit(voices), heard, centroids, distinct=plda is not None)
-    turns, exclusive = Timeline(spans, analysis.duration, count.most).turns(speaker_of)
-    result = _named(turns, exclusive, centroids, analysis)
+    voices = Voices.of(spans, embeddings)
+    timeline = Timeline(spans, float(analysis.duration), count.most)
+    recording = Recording(voices, timeline, plda, analysis.duration, analysis.step_s)
+    centroids, labels = find_speakers(voices, plda)
+    answer = recount(recording, recording.answer(centroids), labels, count)
+    result = _named(answer, timeline, analysis)
     if len(result.speakers) < count.fewest:
         logger.warning(
-            "%s: asked for %d speakers, but the audio holds only %d",
+            "%s: asked for %d speakers, but there is too little speech for so many; found %d",
             analysis.name,
             count.fewest,
             len(result.speakers),
         )
     return result
-
-
-def _shares(training: np.ndarray, plda: Plda | None) -> np.ndarray:
-    points = unit(training)
-    if plda is not None:
-        return vbx(plda.features(training), plda.phi, agglomerate(points, 0.6))
-    labels = agglomerate(points, 0.7045654963945799)
-    members = labels[:, None] == np.arange(labels.max() + 1)
-    large = members.sum(axis=0) >= min(12, max(1, round(len(points) / 10)))
-    if not large.any():
-        return np.ones((len(points), 1))
-    centres = unit(members.T @ points)
-    return np.eye(large.sum())[(centres @ centres[large].T).argmax(axis=1)[labels]]
 
 
 def _checked(analysis: Analysis, plda: Plda | None) -> tuple[np.ndarray, np.ndarray]:
@@ -91,10 +71,10 @@ def _checked(analysis: Analysis, plda: Plda | None) -> tuple[np.ndarray, np.ndar
     return segmentation, embeddings
 
 
-def _named(
-    turns: TurnArrays, exclusive: TurnArrays, centroids: np.ndarray, analysis: Analysis
-) -> Diarization:
+def _named(answer: Answer, timeline: Timeline, analysis: Analysis) -> Diarization:
     """Name the speakers who have turns, by first appearance."""
+    interval, speaker, leads = answer.speech
+    turns = timeline.turns(interval, speaker)
     order = list(dict.fromkeys(turns.speaker.tolist()))
     names = {speaker: f"SPEAKER_{index:02d}" for index, speaker in enumerate(order)}
 
@@ -103,10 +83,10 @@ def _named(
         return list(map(Turn, arrays.start_s.tolist(), arrays.end_s.tolist(), speakers))
 
     # Someone who is only ever heard in overlap has no centroid.
-    embeddings = np.pad(centroids, ((0, LOCAL_SPEAKERS), (0, 0)))[order].astype(np.float32)
+    embeddings = np.pad(answer.centroids, ((0, LOCAL_SPEAKERS - 1), (0, 0)))[order]
     return Diarization(
         listed(turns),
-        listed(exclusive),
+        listed(timeline.turns(interval[leads], speaker[leads])),
         list(names.values()),
         embeddings,
         float(analysis.duration),

@@ -4,34 +4,46 @@ import itertools
 
 import numpy as np
 
-from speakrs_py.clustering.products import inner, unit
+from speakrs_py.clustering.products import inner, nearest, tiles, unit
+from speakrs_py.clustering.voices import Voices
 from speakrs_py.geometry import LOCAL_SPEAKERS
 
+UNASSIGNED = -1
 _NOBODY = -10.0  # so far below any cosine that a local speaker goes without only if they must
 _CHOICES = np.array(list(itertools.product(range(LOCAL_SPEAKERS), repeat=LOCAL_SPEAKERS)))
 
 
-def match(
-    directions: np.ndarray, heard: np.ndarray, centroids: np.ndarray, *, distinct: bool
-) -> np.ndarray:
-    """[windows, 3]: each local speaker's centroid, or -1, for the largest total cosine.
+def match(voices: Voices, centroids: np.ndarray, *, distinct: bool) -> np.ndarray:
+    """[windows, 3]: each local speaker's centroid, for the largest total cosine in each window."""
+    speaker_of = np.full(voices.heard.shape, UNASSIGNED)
+    speaker_of[voices.heard] = nearest(voices.embeddings, centroids)
+    if distinct:
+        contested = np.flatnonzero(_clash(speaker_of))
+        for tile in tiles(len(contested), LOCAL_SPEAKERS * len(centroids)):
+            windows = contested[tile]
+            heard = voices.heard[windows]
+            cosines = inner(unit(voices.embeddings[voices.index[windows][heard]]), unit(centroids))
+            speaker_of[windows] = _best_distinct(cosines, heard)
+    return speaker_of
 
-    heard: [windows, 3] bool. directions: [heard, size], their embeddings at length 1.
+
+def _clash(speaker_of: np.ndarray) -> np.ndarray:
+    """[..., 3] -> [...]: whether two local speakers have the same speaker."""
+    return ((speaker_of == np.roll(speaker_of, 1, axis=-1)) & (speaker_of >= 0)).any(axis=-1)
+
+
+def _best_distinct(cosines: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """Tries each local speaker's three best centroids: the other two cannot take them all.
+
+    cosines: [heard, centroids]. heard: [windows, 3] bool.
     """
-    cosines = inner(directions, unit(centroids))
-    speaker_of = np.full(heard.shape, -1)
-    if not distinct:
-        speaker_of[heard] = cosines.argmax(axis=1)
-        return speaker_of
-    # The best matching gives each local speaker one of their three best centroids.
-    cosines = np.pad(cosines, ((0, 0), (0, LOCAL_SPEAKERS)), constant_values=_NOBODY)
-    best = np.argsort(-cosines, axis=1, kind="stable")[:, :LOCAL_SPEAKERS]
-    options = np.tile(-1 - np.arange(LOCAL_SPEAKERS)[:, None], (len(heard), 1, LOCAL_SPEAKERS))
-    scores = np.zeros(options.shape)
-    options[heard], scores[heard] = best, np.take_along_axis(cosines, best, axis=1)
+    options = np.full((*heard.shape, LOCAL_SPEAKERS), UNASSIGNED)
+    scores = np.full(options.shape, _NOBODY)
+    for rank in range(min(LOCAL_SPEAKERS, cosines.shape[1])):
+        best = np.arange(len(cosines)), cosines.argmax(axis=1)
+        options[heard, rank], scores[heard, rank] = best[1], cosines[best]
+        cosines[best] = -np.inf
     local = np.arange(LOCAL_SPEAKERS)
     chosen = options[:, local, _CHOICES]
-    clash = (chosen == np.roll(chosen, 1, axis=2)).any(axis=2)
-    winner = np.where(clash, -np.inf, scores[:, local, _CHOICES].sum(axis=2)).argmax(axis=1)
-    speaker_of = chosen[np.arange(len(heard)), winner]
-    return np.where(heard & (speaker_of < len(centroids)), speaker_of, -1)
+    totals = np.where(_clash(chosen), -np.inf, scores[:, local, _CHOICES].sum(axis=2))
+    return chosen[np.arange(len(heard)), totals.argmax(axis=1)]

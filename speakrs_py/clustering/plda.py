@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from speakrs_py.clustering.products import inner, unit
+from speakrs_py.clustering.products import inner, tiles, unit
 
 
 class Plda:
@@ -15,14 +15,23 @@ class Plda:
     """
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._lda, self._tr, self._mu, self.phi, self._mean1, self._mean2 = (
-            np.array(arrays[name], np.float64)
-            for name in ("lda", "tr", "mu", "psi", "mean1", "mean2")
+        self.phi = np.array(arrays["psi"], np.float64)
+        self.embedding_size, reduced_size = arrays["lda"].shape
+        self._mean1, self._lda, self._mean2, self._tr, self._centre = (
+            np.array(array, np.float32, order="C")
+            for array in (
+                arrays["mean1"],
+                np.sqrt(self.embedding_size) * arrays["lda"].T,
+                arrays["mean2"],
+                np.sqrt(reduced_size) * arrays["tr"],
+                arrays["tr"] @ arrays["mu"],
+            )
         )
-        self.embedding_size = len(self._lda)
 
     def features(self, embeddings: np.ndarray) -> np.ndarray:
-        """[n, 256] -> [n, 128], in which one voice has variance 1 and all voices `phi`."""
-        size, reduced_size = self._lda.shape
-        reduced = inner(unit(embeddings - self._mean1), np.sqrt(size) * self._lda.T) - self._mean2
-        return inner(np.sqrt(reduced_size) * unit(reduced) - self._mu, self._tr)
+        """[n, 256] -> [n, 128] float32, in which one voice has variance 1 and all voices `phi`."""
+        features = np.empty((len(embeddings), len(self.phi)), np.float32)
+        for tile in tiles(*embeddings.shape):
+            reduced = inner(unit(embeddings[tile] - self._mean1), self._lda) - self._mean2
+            features[tile] = inner(unit(reduced), self._tr) - self._centre
+        return features

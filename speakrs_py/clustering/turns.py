@@ -8,8 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speakrs_py.clustering.matching import UNASSIGNED
 from speakrs_py.clustering.spans import Spans
 from speakrs_py.geometry import FRAME_LENGTH_S, FRAME_STEP_S, LOCAL_SPEAKERS
+
+
+class Speech(NamedTuple):
+    """One entry for each speaker in each interval. `leads` marks the one with the most votes."""
+
+    interval: np.ndarray
+    speaker: np.ndarray
+    leads: np.ndarray
 
 
 class TurnArrays(NamedTuple):
@@ -21,61 +30,70 @@ class TurnArrays(NamedTuple):
 
 
 class Timeline:
-    """A recording cut into intervals, each with the number of people speaking in it."""
+    """A recording cut into intervals, each with the number of people speaking in it.
+
+    Nobody speaks in the last interval, so with a key of speaker x intervals + interval, no run of
+    consecutive keys passes from one speaker to the next.
+    """
 
     def __init__(self, spans: Spans, duration_s: float, max_speakers: int | None) -> None:
+        self._spans = spans
         edges, position = np.unique(np.concatenate([spans.start, spans.end]), return_inverse=True)
-        self._times_s = np.minimum(edges * FRAME_STEP_S + FRAME_LENGTH_S / 2, duration_s)
-        first, after = position.reshape(2, -1)
+        self._first, self._after = position.reshape(2, -1)
+        self.starts_s = np.minimum(edges * FRAME_STEP_S + FRAME_LENGTH_S / 2, duration_s)
+        self.lengths_s = np.diff(self.starts_s, append=self.starts_s[-1:])
 
         def total(per_span: np.ndarray | None) -> np.ndarray:
-            starting = np.bincount(first, per_span, len(edges))
-            return np.cumsum(starting - np.bincount(after, per_span, len(edges)))
+            starting = np.bincount(self._first, per_span, len(edges))
+            return np.cumsum(starting - np.bincount(self._after, per_span, len(edges)))
 
         mean = total(spans.speaking.sum(axis=1)) / np.maximum(total(None), 1)
         self._count = np.minimum(np.rint(mean), min(max_speakers or np.inf, LOCAL_SPEAKERS))
-        self._count[self._times_s >= duration_s] = 0
+        self._count[self.lengths_s == 0] = 0
 
-        # One ballot for each interval in which a local speaker speaks.
-        span, local = np.nonzero(spans.speaking)
-        lengths = (after - first)[span]
-        offsets = first[span] - (np.cumsum(lengths) - lengths)
-        self._ballot_interval = np.repeat(offsets, lengths) + np.arange(lengths.sum())
-        self._ballot_voter = np.repeat(spans.window[span] * LOCAL_SPEAKERS + local, lengths)
-
-    def turns(self, speaker_of: np.ndarray) -> tuple[TurnArrays, TurnArrays]:
-        """The turns and the exclusive turns. `speaker_of` is [windows, 3], -1 for unassigned.
+    def speech(self, speaker_of: np.ndarray) -> Speech:
+        """Who has the most votes. `speaker_of` is [windows, 3].
 
         Where more people speak than have votes, the lowest speakers with none fill in, so up to
         two speakers can come back who are not in `speaker_of`.
         """
-        speakers = max(speaker_of.max(initial=0) + 1, LOCAL_SPEAKERS)
-        speaker = speaker_of.reshape(-1)[self._ballot_voter]
-        keys = (self._ballot_interval * speakers + speaker)[speaker >= 0]
-        keys, votes = np.unique(keys, return_counts=True)
-        voted = np.bincount(keys // speakers, minlength=len(self._count))
-        fillers = np.flatnonzero(voted < self._count)[:, None] * speakers + range(LOCAL_SPEAKERS)
-        fillers = np.setdiff1d(fillers, keys)
-        interval, speaker = np.divmod(np.concatenate([keys, fillers]), speakers)
+        intervals = len(self._count)
+        keys, votes = self._votes(speaker_of)
+        short = np.flatnonzero(np.bincount(keys % intervals, minlength=intervals) < self._count)
+        fillers = (np.arange(LOCAL_SPEAKERS)[:, None] * intervals + short).reshape(-1)
+        fillers = fillers[np.searchsorted(keys, fillers) == np.searchsorted(keys, fillers + 1)]
+        speaker, interval = np.divmod(np.concatenate([keys, fillers]), intervals)
         votes = np.concatenate([votes, np.zeros_like(fillers)])
 
-        order = np.lexsort((-votes, interval))
+        order = np.argsort(interval * (votes.max(initial=0) + 1) - votes, kind="stable")
         interval, speaker = interval[order], speaker[order]
-        rank = np.arange(len(interval)) - np.searchsorted(interval, interval)
+        entries = np.bincount(interval, minlength=intervals)
+        rank = np.arange(len(interval)) - (np.cumsum(entries) - entries)[interval]
         speaks = rank < self._count[interval]
-        leads = speaks & (rank == 0)
-        return (
-            self._joined(interval[speaks], speaker[speaks]),
-            self._joined(interval[leads], speaker[leads]),
-        )
+        return Speech(interval[speaks], speaker[speaks], rank[speaks] == 0)
 
-    def _joined(self, interval: np.ndarray, speaker: np.ndarray) -> TurnArrays:
+    def _votes(self, speaker_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted keys that have votes, and how many. A window gives a speaker one at most."""
+        speakers = np.where(self._spans.speaking, speaker_of[self._spans.window], UNASSIGNED)
+        for one, other in (0, 1), (0, 2), (1, 2):
+            speakers[speakers[:, one] == speakers[:, other], other] = UNASSIGNED
+        span, local = np.nonzero(speakers != UNASSIGNED)
+        base = speakers[span, local] * len(self._count)
+        # The lowest bit tells a vote's start from its end.
+        starts, ends = 2 * (base + self._first[span]) + 1, 2 * (base + self._after[span])
+        keys, starting = np.divmod(np.sort(np.concatenate([starts, ends])), 2)
+        votes = np.cumsum(2 * starting - 1)
+        lengths = np.diff(keys, append=0) * (votes > 0)
+        offsets = np.repeat(keys - (np.cumsum(lengths) - lengths), lengths)
+        return offsets + np.arange(len(offsets)), np.repeat(votes, lengths)
+
+    def turns(self, interval: np.ndarray, speaker: np.ndarray) -> TurnArrays:
         """Each speaker's consecutive intervals as one turn."""
-        # Nobody speaks after the last edge, so no run goes on into the next speaker's keys.
-        keys = np.sort(speaker * len(self._count) + interval)
-        speaker, first = np.divmod(keys[np.diff(keys, prepend=-2) > 1], len(self._count))
-        last = keys[np.diff(keys, append=np.inf) > 1] % len(self._count)
+        intervals = len(self._count)
+        keys = np.sort(speaker * intervals + interval)
+        speaker, first = np.divmod(keys[np.diff(keys, prepend=-2) > 1], intervals)
+        last = keys[np.diff(keys, append=np.inf) > 1] % intervals
         order = np.lexsort((last, first))
         return TurnArrays(
-            self._times_s[first[order]], self._times_s[last[order] + 1], speaker[order]
+            self.starts_s[first[order]], self.starts_s[last[order] + 1], speaker[order]
         )
