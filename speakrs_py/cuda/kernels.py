@@ -8,6 +8,7 @@ from speakrs_py.cuda.driver import Device, Resource, api
 from speakrs_py.cuda.tiers import ptx_path
 from speakrs_py.errors import KernelError
 
+_LOG_BYTES = 1024
 _ENTRY = re.compile(r"\.entry (\w+)\(([^)]*)\)")
 _PARAMETER = re.compile(r"\.param (?:\.align \d+ )?\.[a-z](\d+)[^,\[]*(?:\[(\d+)\])?")
 
@@ -39,10 +40,15 @@ class Module(Resource):
     """PTX that the driver has compiled for a device. `label` names it in errors."""
 
     def __init__(self, device: Device, ptx: str, label: str) -> None:
+        log, option = bytearray(_LOG_BYTES), api().CUjit_option
+        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
         try:
-            handle = device.call("cuModuleLoadData", ptx.encode() + b"\0")
+            handle = device.call(
+                "cuModuleLoadDataEx", f"{ptx}\0".encode(), 2, options, [log, len(log)]
+            )
         except KernelError as error:
-            raise KernelError(f"{label} does not load: {error}") from None
+            first_line = log.rstrip(b"\0").decode(errors="replace").partition("\n")[0]
+            raise KernelError(f"{label} does not load: {error} {first_line}".rstrip()) from None
         super().__init__(device, handle, "cuModuleUnload")
         self.label = label
         self._signatures = dict(_ENTRY.findall(ptx))

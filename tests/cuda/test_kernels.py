@@ -40,20 +40,24 @@ def each_candidate(boundary):
     )
 
 
-def poisoned_plan(device, size=48 << 20):
-    memory = Allocation(device, size)
-    Buffer(memory, 0, np.dtype(np.uint8), size).poison()
-    return Plan(memory)
+class GuardedPlan(Plan):
+    """Each buffer is poisoned, and an allocation of its own: only then does an overrun fault."""
+
+    def __init__(self, device):
+        super().__init__(Allocation(device, 1))
+
+    def buffer(self, dtype, length):
+        buffer = Buffer.empty(self.memory.device, dtype, length)
+        buffer.poison()
+        return buffer
 
 
 def run(stage, *inputs):
     device = stage.toolkit.device
-    plan = poisoned_plan(device)
+    plan = GuardedPlan(device)
     target = stage.apply(plan, upload(stage.boundary, plan, *inputs))
     plan.run(Stream(device))
-    result = target.read()
-    plan.memory.release()
-    return result
+    return target.read()
 
 
 def assert_close(got, wanted, precision):
@@ -86,7 +90,7 @@ def test_line_designs_at_the_edges_of_their_row_tiles(device, candidate, design)
     bias = rng.normal(size=len(weights))
     conv = Conv(toolkit, design, weights, bias)
     for rows in (design.tile_rows - 1, design.tile_rows, design.tile_rows + 1):
-        plan, values = poisoned_plan(device, 1 << 20), rng.normal(size=(rows, inputs))
+        plan, values = GuardedPlan(device), rng.normal(size=(rows, inputs))
         source = new_planes(plan, toolkit.dtype, rows, inputs)
         dtype = np.float32 if design.finish == "RAW" else toolkit.dtype
         target = new_planes(plan, dtype, rows, len(weights))
