@@ -66,7 +66,7 @@ def _describe(card: "Card") -> bool:
 
 
 def _explain(choice: "Choice") -> None:
-    from speakrs_py.validation.verdicts import label
+    from speakrs_py.validation.catalogue import label
 
     why = f"the {'fastest' if choice.tuned else 'first in order of preference'} that matches ONNX"
     print(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from speakrs_py.cli.common import MODELS_PANEL, NO_VALUE, Models, SpeakerModel, logger
-from speakrs_py.errors import KernelError, UsageError
+from speakrs_py.errors import KernelError, NoDeviceError, UsageError
 
 if TYPE_CHECKING:
     from speakrs_py.validation.harness import Harness, Result
@@ -69,9 +69,12 @@ def open_harness(
         raise UsageError(f"--device must be cuda or cuda:N, not {device!r}")
     if boundary not in (None, *BOUNDARIES):
         raise UsageError(f"--boundary must be one of {', '.join(BOUNDARIES)}, not {boundary!r}")
-    card = Card(int(named[1] or 0))
+    try:
+        card = Card(int(named[1] or 0))
+    except NoDeviceError as error:
+        raise NoDeviceError(f"no GPU can be used: {error}") from None
     if is_simulated(card.name):
-        logger.warning("%s is the simulator: its times say nothing about a real card.", card.name)
+        logger.warning("This card is the simulator: its times say nothing about a real one.")
     return Harness(models.Models.load(folder, speaker_model), card.ordinal, timeout_s=timeout_s)
 
 

@@ -18,7 +18,8 @@ from speakrs_py.errors import (
     SpeakrsError,
 )
 from speakrs_py.models import Models
-from speakrs_py.validation.verdicts import PRODUCERS, Verdicts, label, offered, qualifying_case
+from speakrs_py.validation.catalogue import PRODUCERS, label, offered, qualifying_case
+from speakrs_py.validation.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from speakrs_py.validation.qualifying import Qualifier

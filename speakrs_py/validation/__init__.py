@@ -1,1 +1,4 @@
-"""Proving kernels against ONNX. `harness` is the way in; a warm start reads only `verdicts`."""
+"""Proving kernels against ONNX. `harness` is the way in.
+
+A warm start imports only `catalogue` and `verdicts`.
+"""

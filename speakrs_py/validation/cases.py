@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from speakrs_py.cuda.boundaries import SEGMENTATION
-from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.geometry import (
     FBANK_HOP,
     LOCAL_SPEAKERS,
@@ -27,7 +26,7 @@ from speakrs_py.models import Models
 from speakrs_py.networks.reference import Reference
 from speakrs_py.networks.spans import span_features
 from speakrs_py.storage import shipped
-from speakrs_py.validation.verdicts import PRODUCERS
+from speakrs_py.validation.catalogue import PRODUCERS
 from speakrs_py.windows import Batch, Stretch, stretches
 
 _SPEECH_FROM_S = 10  # both of the sample's voices, alone and together
@@ -66,15 +65,6 @@ class Case:
         start = time.perf_counter()
         self.compute()
         return time.perf_counter() - start
-
-
-def case_names(candidate: Candidate) -> list[str]:
-    """Every case that applies to it, but for `full`."""
-    names = ["speech", "silence", "loud", "ragged"]
-    names += {"fbank": ["stretch"], "resnet": ["span"]}.get(candidate.boundary, [])
-    if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
-        names.append("from-fp16")
-    return names
 
 
 class Cases:
@@ -129,10 +119,13 @@ class Cases:
         match name:
             case "speech" | "stretch":  # two windows that overlap, the second with padding
                 parts = [speech(WINDOW_S + 0.7)]
-            case "silence":
+            case "silence":  # as recorded: the last bits of 16 are noise
+                steps = np.random.default_rng(0).integers(-3, 4, WINDOW_SAMPLES)
+                parts = [(steps / 32768).astype(np.float32)]
+            case "zeros":
                 parts = [np.zeros(WINDOW_SAMPLES, np.float32)]
             case "loud":
-                parts = [np.clip(100 * speech(WINDOW_S), -1, 1)]
+                parts = [np.clip(10 * speech(WINDOW_S), -1, 1)]
             case "ragged":  # 3 or 9 windows: the last is of a short clip with an offset
                 parts = [speech(11 if few else 17), speech(4.5) + np.float32(0.05)]
             case "span":

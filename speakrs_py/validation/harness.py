@@ -10,10 +10,10 @@ from speakrs_py.cuda.driver import Card
 from speakrs_py.errors import KernelError, ModelError, SpeakrsError, UsageError
 from speakrs_py.models import Models
 from speakrs_py.validation.bench import Bench
-from speakrs_py.validation.cases import Case, Cases, case_names
+from speakrs_py.validation.cases import Case, Cases
+from speakrs_py.validation.catalogue import case_names, offered
 from speakrs_py.validation.child import ChildBench, ChildStartError
 from speakrs_py.validation.judging import Measure, judge
-from speakrs_py.validation.verdicts import offered
 
 
 @dataclass(frozen=True)

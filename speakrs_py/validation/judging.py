@@ -27,7 +27,8 @@ class Measure(NamedTuple):
         return self.error <= self.tolerance  # false for NaN
 
     def __str__(self) -> str:
-        return f"{self.name} {self.error:.2g}, where {self.tolerance:.2g} is allowed"
+        error = self.error if isinstance(self.error, int) else f"{self.error:.3g}"
+        return f"{self.name} {error} (limit {self.tolerance:g})"
 
 
 class Judgement(NamedTuple):
@@ -43,6 +44,11 @@ def judge(
     """The output itself, then the end of its network. `classes` are what `dense` also gives."""
     if bad := int(np.count_nonzero(~np.isfinite(output))):
         return Judgement([Measure("NaN, infinite or unwritten values", bad, 0)])
+    if case.name == "zeros" and case.boundary in SEGMENTATION and case.finish:
+        # An instance norm of a constant magnifies only rounding, so ONNX's own log-probabilities
+        # are off by more than any tolerance. Its decisions are not in doubt.
+        changed = int(np.count_nonzero(case.finish(output).argmax(-1) != case.final.argmax(-1)))
+        return Judgement([Measure("changed decisions", changed, 0)], changed)
     measures = []
     if case.boundary == "fbank":
         measures.append(Measure("log-mel error", _largest(output - case.expected), LOG_MEL))

@@ -6,9 +6,9 @@ from itertools import groupby
 from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.lane import BATCH_WINDOWS
-from speakrs_py.validation.cases import case_names
+from speakrs_py.validation.catalogue import case_names, label, qualifying_case
 from speakrs_py.validation.harness import Harness, Result
-from speakrs_py.validation.verdicts import Verdict, Verdicts, label, qualifying_case
+from speakrs_py.validation.verdicts import Verdict, Verdicts
 
 _EMBEDDED_WINDOWS = 32  # what a lane's workspace holds
 _LONGEST_RUN_S = 5.0  # on a device so slow that a lane's batch would take longer, it is cut

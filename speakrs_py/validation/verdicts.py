@@ -9,44 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speakrs_py import errors
-from speakrs_py.cuda.boundaries import BOUNDARIES, EMBEDDING, SEGMENTATION
-from speakrs_py.cuda.candidates import CANDIDATES, Candidate
+from speakrs_py.cuda.boundaries import SEGMENTATION
+from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Card, driver_version
 from speakrs_py.cuda.tiers import MODULES, ptx_path
 from speakrs_py.models import Models
 from speakrs_py.models.cache import recall, remember, sha256
-
-# The boundaries that take activations, each with the one that gives them.
-PRODUCERS = {"segconv": "sincnet", "lstm": "segconv", "dense": "lstm", "pool": "resnet"}
+from speakrs_py.validation.catalogue import label
 
 _PACKAGE = Path(__file__).parents[1]
 _CODE = ("geometry.py", "cuda/**/*.py", "networks/*.py", "validation/*.py")
 _DRIVER_BUILD = Path("/proc/driver/nvidia/version")
-
-
-def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
-    """For each boundary that the models have, what the card can load, in order of preference."""
-    if not card.tiers:
-        raise errors.DeviceError(f"cuda:{card.ordinal} ({card.name}) is too old for the kernels")
-    return {
-        boundary: [c for c in CANDIDATES if c.boundary == boundary and c.tier in card.tiers]
-        for boundary in BOUNDARIES
-        if not (models.speaker_model and boundary in EMBEDDING)
-    }
-
-
-def label(candidate: Candidate) -> str:
-    return f"{candidate.name} ({candidate.tier}, {candidate.precision})"
-
-
-def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str:
-    """The case that it must pass before use, on the path that a lane takes.
-
-    Inputs go up as FP32, so only FP32 after FP16 has a conversion that `speech` leaves out.
-    """
-    if candidate.boundary == "fbank":
-        return "stretch"
-    return "from-fp16" if (source_precision, candidate.precision) == ("fp16", "fp32") else "speech"
 
 
 class Verdict(NamedTuple):

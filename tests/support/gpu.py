@@ -23,6 +23,7 @@ import pytest
 from platformdirs import user_cache_path
 
 GPUSIM = Path(__file__).resolve().parents[2] / "scripts" / "gpusim"
+SPEAKRS_PY = [sys.executable, "-c", "from speakrs_py.cli.main import app; app()"]
 REAL = os.environ.get("SPEAKRS_PY_TEST_GPU") == "real"
 TIER_OF_KIND = {"sm75": "sm75", "sm80": "sm80", "sm90": "sm90a"}
 
@@ -41,16 +42,33 @@ def device():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_verdicts(private_cache, pytestconfig):
+def shared_verdicts(private_cache, request, tmp_path_factory):
     """Simulated machines share one cache, kept between runs, so a kernel is qualified once.
 
-    A test that needs an empty cache, or that tunes, sets SPEAKRS_PY_CACHE to a folder of its own.
+    A test that tunes, or that wants a cold start, sets SPEAKRS_PY_CACHE to a folder of its own.
     """
     with pytest.MonkeyPatch.context() as patch:
-        if pytestconfig.getoption("gpu_reports"):
+        if request.config.getoption("gpu_reports"):
             build = Path(os.environ["LD_LIBRARY_PATH"].split(os.pathsep)[0]).name
             patch.setenv("SPEAKRS_PY_CACHE", str(user_cache_path("speakrs-py-tests") / build))
+            # An injected failure is for the test, and must not become a kernel's verdict.
+            if os.environ["GPUSIM_FAIL_LAUNCH"] or os.environ["GPUSIM_FAIL_ALLOC"]:
+                qualify(request.getfixturevalue("standin"), os.environ["GPUSIM_GPU"])
+                branch_cache(patch, tmp_path_factory.mktemp("cache"))
         yield
+
+
+def qualify(models, kinds="sm80", *options):
+    """Fills the cache on sound simulated cards, ahead of a command that injects failures."""
+    command = [sys.executable, GPUSIM, "--gpu", kinds, *SPEAKRS_PY, "info", "--models", models]
+    subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
+
+
+def branch_cache(monkeypatch, folder):
+    """From here on, the cache has what it had, and what is written to it stays in `folder`."""
+    cache = os.environ["SPEAKRS_PY_CACHE"]
+    shutil.copytree(cache, folder, copy_function=os.symlink, dirs_exist_ok=True)
+    monkeypatch.setenv("SPEAKRS_PY_CACHE", str(folder))
 
 
 def pytest_addoption(parser):

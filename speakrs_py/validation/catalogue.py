@@ -1,0 +1,44 @@
+"""Which candidates a card has, and what each must pass."""
+
+from speakrs_py.cuda.boundaries import BOUNDARIES, EMBEDDING
+from speakrs_py.cuda.candidates import CANDIDATES, Candidate
+from speakrs_py.cuda.driver import Card
+from speakrs_py.errors import DeviceError
+from speakrs_py.models import Models
+
+# The boundaries that take activations, each with the one that gives them.
+PRODUCERS = {"segconv": "sincnet", "lstm": "segconv", "dense": "lstm", "pool": "resnet"}
+
+
+def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
+    """For each boundary that the models have, what the card can load, in order of preference."""
+    if not card.tiers:
+        raise DeviceError(f"cuda:{card.ordinal} ({card.name}) is too old for the kernels")
+    return {
+        boundary: [c for c in CANDIDATES if c.boundary == boundary and c.tier in card.tiers]
+        for boundary in BOUNDARIES
+        if not (models.speaker_model and boundary in EMBEDDING)
+    }
+
+
+def label(candidate: Candidate) -> str:
+    return f"{candidate.name} ({candidate.tier}, {candidate.precision})"
+
+
+def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str:
+    """The case that it must pass before use, on the path that a lane takes.
+
+    Inputs go up as FP32, so only FP32 after FP16 has a conversion that `speech` leaves out.
+    """
+    if candidate.boundary == "fbank":
+        return "stretch"
+    return "from-fp16" if (source_precision, candidate.precision) == ("fp16", "fp32") else "speech"
+
+
+def case_names(candidate: Candidate) -> list[str]:
+    """Every case that applies to it, but for `full`."""
+    names = ["speech", "silence", "zeros", "loud", "ragged"]
+    names += {"fbank": ["stretch"], "resnet": ["span"]}.get(candidate.boundary, [])
+    if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
+        names.append("from-fp16")
+    return names
