@@ -14,6 +14,7 @@ from speakrs_py.audio.sources import names
 from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.scheduling.backlog import Ticket
 from speakrs_py.scheduling.dispatcher import CLOSED, Dispatcher
+from speakrs_py.scheduling.heap import release_free_pages
 from speakrs_py.scheduling.job import Job, Progress, Request
 
 Result = TypeVar("Result")
@@ -21,6 +22,7 @@ OnProgress = Callable[[Progress], object]
 
 # A core decodes compressed audio at a few hundred times real time, and a lane can take thousands.
 _DECODERS_PER_LANE = 8
+_JOBS_PER_RELEASE = 32
 
 
 class Run(Generic[Result]):
@@ -157,6 +159,8 @@ class Run(Generic[Result]):
         except Exception as error:
             job.fail(error)
         job.notify(job)
+        if (job.number + 1) % _JOBS_PER_RELEASE == 0:
+            release_free_pages()
 
     def _abandon(self) -> None:
         for job in self._open:
