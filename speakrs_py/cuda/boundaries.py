@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,7 +25,9 @@ from speakrs_py.cuda.values import (
     new_embeddings,
 )
 from speakrs_py.geometry import FRAMES, MELS, TRUNK_CHANNELS, fbank_frames
-from speakrs_py.networks.reference import Reference
+
+if TYPE_CHECKING:  # a warm start needs no ONNX Runtime
+    from speakrs_py.networks.reference import Reference
 
 SEGMENTATION = ("sincnet", "segconv", "lstm", "dense")
 EMBEDDING = ("resnet", "pool")
@@ -90,7 +92,7 @@ class Stage:
         return target
 
 
-def library_stage(boundary: str, toolkit: Toolkit, reference: Reference) -> Stage:
+def library_stage(boundary: str, toolkit: Toolkit, reference: "Reference") -> Stage:
     """The boundary on ONNX Runtime, between kernels. Its ends have the toolkit's precision."""
 
     def launcher(plan: Plan, source: Any, target: Any) -> None:
