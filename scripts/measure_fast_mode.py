@@ -9,15 +9,21 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from replay import RECORDINGS
 from tables import print_table
 
 from speakrs_py import Analysis, Pipeline
-from speakrs_py.geometry import WINDOW_S
-from speakrs_py.result import Turn
+from speakrs_py.embedding import speaker_masks
+from speakrs_py.geometry import FBANK_FRAMES, TRUNK_STRIDE, WINDOW_S
+from speakrs_py.models import Models
+from speakrs_py.networks.custom import SpeakerModel
+from speakrs_py.networks.reference import Reference
+from speakrs_py.networks.spans import without_mean
 from speakrs_py.scoring import read_rttm, score_turns
 
 SCRIPTS = Path(__file__).resolve().parent
@@ -26,12 +32,14 @@ REAL = (SCRIPTS.parent / "examples" / "sample.wav", SHARED / "speech" / "ami_ES2
 CONVERSATIONS = ((2, 2), (3, 4), (4, 6))  # minutes, speakers
 
 
-def der(reference: list[Turn], hypothesis: list[Turn]) -> str:
-    return f"{score_turns(reference, hypothesis).der:.1%}"
-
-
 def skipped_windows(pipeline: Pipeline) -> Iterator[tuple]:
-    yield "Recording", "Speakers, exact", "Speakers, fast", "Disagreement", "Of that, confusion"
+    yield (
+        "Recording",
+        "Speakers, all windows",
+        "Speakers, every second",
+        "Disagreement",
+        "Of that, confusion",
+    )
     for name in ("sample", *RECORDINGS):
         golden = np.load(SHARED / "golden" / f"community1_{name}.npz")
         segmentation, embeddings = golden["segmentation"], golden["embeddings"]
@@ -43,13 +51,30 @@ def skipped_windows(pipeline: Pipeline) -> Iterator[tuple]:
         yield name, len(exact.speakers), len(fast.speakers), *shares
 
 
-def longer_step(exact: Pipeline, fast: Pipeline, recordings: list[Path]) -> Iterator[tuple]:
-    yield "Recording", "Speakers: true, exact, fast", "DER, exact", "DER, fast"
+def on_campplus(exact: Pipeline, fast: Pipeline, recordings: list[Path]) -> Iterator[tuple]:
+    yield "Recording", "Exact", "Sliding mean, odd windows early", "Every second window"
     for path in recordings:
         (truth,) = read_rttm(path.with_suffix(".rttm")).values()
-        results = [truth, exact(path).turns, fast(path).turns]
-        counts = ", ".join(str(len({turn.speaker for turn in turns})) for turns in results)
-        yield path.stem, counts, der(truth, results[1]), der(truth, results[2])
+        analysis = exact.analyze(path)
+        slid = with_span_features(exact.models, analysis, path)
+        results = exact.assign(analysis), exact.assign(slid), fast(path)
+        cells = (f"{score_turns(truth, r.turns).der:.1%} ({len(r.speakers)})" for r in results)
+        yield f"{path.stem} ({len({turn.speaker for turn in truth})})", *cells
+
+
+def with_span_features(models: Models, analysis: Analysis, path: Path) -> Analysis:
+    """A custom model's embeddings of what a shared trunk is given, with one span for the file."""
+    model, (samples, _) = SpeakerModel(models.speaker_model), soundfile.read(path, dtype="float32")
+    (fbank,) = Reference(models).run("fbank", samples[None])
+    features = without_mean(fbank, len(fbank) + FBANK_FRAMES)
+    bits = np.packbits(analysis.segmentation, axis=2, bitorder="little")[..., 0]
+    masks, embeddings = speaker_masks(bits, FBANK_FRAMES), analysis.embeddings.copy()
+    for window, speaker in np.argwhere(np.isfinite(embeddings).all(axis=2)):
+        first = 100 * window // TRUNK_STRIDE * TRUNK_STRIDE
+        embeddings[window, speaker] = model(
+            features[first + np.flatnonzero(masks[window, speaker])]
+        )
+    return replace(analysis, embeddings=embeddings)
 
 
 def shared_trunk(exact: Pipeline, fast: Pipeline, recordings: list[Path]) -> Iterator[tuple]:
@@ -87,7 +112,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         recordings = [*REAL, *(conversation(Path(folder), *size) for size in CONVERSATIONS)]
         print_table("Every second window, on the real ResNet34", skipped_windows(standin[0]))
-        print_table("Every second window, with CAM++", longer_step(*campplus, recordings))
+        print_table("DER (speakers) with CAM++", on_campplus(*campplus, recordings))
         print_table("The shared trunk, on the stand-in", shared_trunk(*standin, recordings[:3]))
 
 

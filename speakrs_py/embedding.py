@@ -64,9 +64,9 @@ class WindowAnalyzer:
 
     def _embed(self, lane: Lane, batch: Batch, windows: np.ndarray, bits: np.ndarray) -> np.ndarray:
         if self._custom:
-            selected = _window_spans(batch, windows, _masks(bits, FBANK_FRAMES))
+            selected = _window_spans(batch, windows, speaker_masks(bits, FBANK_FRAMES))
             return self._custom.embed(lane.filterbank(batch), selected)
-        masks = _masks(bits, TRUNK_FRAMES)
+        masks = speaker_masks(bits, TRUNK_FRAMES)
         if not self._shares_trunk:
             return lane.embed(batch, [_window_spans(batch, windows, masks)])[0]
         members, spans = zip(*_stretch_spans(batch, windows, masks), strict=True)
@@ -75,8 +75,11 @@ class WindowAnalyzer:
         return embeddings
 
 
-def _masks(bits: np.ndarray, size: int) -> np.ndarray:
-    """[windows, 3, size] uint8: where each speaks alone, or at all if that is hardly ever."""
+def speaker_masks(bits: np.ndarray, size: int) -> np.ndarray:
+    """[windows, 3, size] uint8: where each speaks alone, or at all if that is hardly ever.
+
+    `bits` is [windows, 589] uint8, with a bit for each local speaker.
+    """
     speakers = _BITS[:, None]
     frames_alone = (bits[:, None] == speakers).view(np.uint8).sum(axis=2, dtype=np.uint16)
     compared = np.where(frames_alone >= _MIN_FRAMES_ALONE, np.uint8(255), _BITS)
