@@ -18,7 +18,13 @@ from speakrs_py.errors import (
     SpeakrsError,
 )
 from speakrs_py.models import Models
-from speakrs_py.validation.catalogue import PRODUCERS, label, offered, qualifying_case
+from speakrs_py.validation.catalogue import (
+    PRODUCERS,
+    QUALIFYING_WINDOWS,
+    label,
+    offered,
+    qualifying_case,
+)
 from speakrs_py.validation.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -144,7 +150,8 @@ def _refusal(device: Device, choice: Choice, precision: str) -> DeviceError:
     shared = [kind for kind in limits if all(isinstance(e, kind) for _, e in choice.rejected)]
     reasons = " ".join(f"{label(candidate)}: {error}." for candidate, error in choice.rejected)
     return (shared[0] if shared else KernelError)(
-        f"cuda:{device.ordinal}: no kernel for {choice.boundary} passes at batch 2, in precision "
-        f"{precision}, on tier {' or '.join(device.tiers)}. {reasons} "
+        f"cuda:{device.ordinal}: no kernel for {choice.boundary} passes at batch "
+        f"{QUALIFYING_WINDOWS}, in precision {precision}, on tier {' or '.join(device.tiers)}. "
+        f"{reasons} "
         f"With --device auto, {choice.boundary} runs on {LIBRARY}."
     )

@@ -26,10 +26,9 @@ from speakrs_py.models import Models
 from speakrs_py.networks.reference import Reference
 from speakrs_py.networks.spans import span_features
 from speakrs_py.storage import shipped
-from speakrs_py.validation.catalogue import PRODUCERS
+from speakrs_py.validation.catalogue import PRODUCERS, QUALIFYING_WINDOWS
 from speakrs_py.windows import Batch, Stretch, stretches
 
-_SPEECH_FROM_S = 10  # both of the sample's voices, alone and together
 _REFERENCE_WINDOWS = 8  # in one run, which bounds ONNX Runtime's memory
 
 
@@ -89,7 +88,7 @@ class Cases:
             compute = partial(self._run, boundary, *rounded)
             return replace(speech, name=name, inputs=rounded, compute=compute, stored="fp16")
 
-        batch = self._batch(name, windows, few=boundary not in SEGMENTATION)
+        batch = _batch(name, windows, few=boundary not in SEGMENTATION)
         spans = _one_span(batch) if name == "span" else _window_spans(batch)
         case = partial(Case, boundary, name, batch.windows, stored=None if windows else "fp32")
         if boundary == "fbank":
@@ -113,33 +112,6 @@ class Cases:
         values = self.get(PRODUCERS[boundary], name, windows).expected
         return case((values,), partial(self._run, boundary, values), finish)
 
-    def _batch(self, name: str, windows: int, few: bool) -> Batch:
-        """`few` is for the ResNet, whose windows cost far more."""
-        speech = self._speech
-        match name:
-            case "speech" | "stretch":  # two windows that overlap, the second with padding
-                parts = [speech(WINDOW_S + 0.7)]
-            case "silence":  # as recorded: the last bits of 16 are noise
-                steps = np.random.default_rng(0).integers(-3, 4, WINDOW_SAMPLES)
-                parts = [(steps / 32768).astype(np.float32)]
-            case "zeros":
-                parts = [np.zeros(WINDOW_SAMPLES, np.float32)]
-            case "loud":
-                parts = [np.clip(10 * speech(WINDOW_S), -1, 1)]
-            case "ragged":  # 3 or 9 windows: the last is of a short clip with an offset
-                parts = [speech(11 if few else 17), speech(4.5) + np.float32(0.05)]
-            case "span":
-                return Batch((Stretch(speech(23.3), step_s=2),))
-            case "full":
-                parts = [speech(WINDOW_S + windows - 1)]
-        return Batch(tuple(stretch for part in parts for stretch in stretches([part])))
-
-    def _speech(self, seconds: float) -> np.ndarray:
-        with wave.open(str(shipped("examples/sample.wav"))) as file:
-            pcm = np.frombuffer(file.readframes(file.getnframes()), "<i2")
-        looped = np.resize(pcm[_SPEECH_FROM_S * SAMPLE_RATE :], round(seconds * SAMPLE_RATE))
-        return looped / np.float32(32768)
-
     def _run(self, boundary: str, *inputs: np.ndarray) -> np.ndarray:
         firsts = range(0, len(inputs[0]), _REFERENCE_WINDOWS)
         parts = ([x[first : first + _REFERENCE_WINDOWS] for x in inputs] for first in firsts)
@@ -157,6 +129,37 @@ class Cases:
     def _pool(self, spans: Spans, trunk: np.ndarray) -> np.ndarray:
         times = spans.pool_offsets[:, None] + np.arange(TRUNK_FRAMES)
         return self._run("pool", trunk[spans.pool_spans[:, None], times], spans.masks)
+
+
+def _batch(name: str, windows: int, few: bool) -> Batch:
+    """`few` is for the ResNet, whose windows cost far more.
+
+    What selection and tuning use has no frame near a tie, so no sound kernel is lost to rounding.
+    """
+    match name:
+        case "speech" | "stretch":  # both voices, alone and together; the last window is padded
+            parts = [_sample(18, QUALIFYING_WINDOWS + WINDOW_S - 1.3)]
+        case "silence":  # as recorded: the last bits of 16 are noise
+            steps = np.random.default_rng(0).integers(-3, 4, WINDOW_SAMPLES)
+            parts = [(steps / 32768).astype(np.float32)]
+        case "zeros":
+            parts = [np.zeros(WINDOW_SAMPLES, np.float32)]
+        case "loud":
+            parts = [np.clip(10 * _sample(10, WINDOW_S), -1, 1)]
+        case "ragged":  # 3 or 9 windows: the last is of a short clip with an offset
+            parts = [_sample(10, 11 if few else 17), _sample(10, 4.5) + np.float32(0.05)]
+        case "span":
+            return Batch((Stretch(_sample(6, 23.3), step_s=2),))
+        case "full":  # three windows in turn, so that the size of the batch is all that is new
+            parts = [np.resize(_sample(22, 3), (WINDOW_S + windows - 1) * SAMPLE_RATE)]
+    return Batch(tuple(stretch for part in parts for stretch in stretches([part])))
+
+
+def _sample(start_s: int, seconds: float) -> np.ndarray:
+    with wave.open(str(shipped("examples/sample.wav"))) as file:
+        file.setpos(start_s * SAMPLE_RATE)
+        pcm = np.frombuffer(file.readframes(round(seconds * SAMPLE_RATE)), np.int16)
+    return pcm / np.float32(32768)
 
 
 def _windows(batch: Batch) -> np.ndarray:

@@ -6,6 +6,7 @@ from speakrs_py.cuda.driver import Card
 from speakrs_py.errors import DeviceError
 from speakrs_py.models import Models
 
+QUALIFYING_WINDOWS = 2
 # The boundaries that take activations, each with the one that gives them.
 PRODUCERS = {"segconv": "sincnet", "lstm": "segconv", "dense": "lstm", "pool": "resnet"}
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.lane import BATCH_WINDOWS
-from speakrs_py.validation.catalogue import case_names, label, qualifying_case
+from speakrs_py.validation.catalogue import QUALIFYING_WINDOWS, case_names, label, qualifying_case
 from speakrs_py.validation.harness import Harness, Result
 from speakrs_py.validation.verdicts import Verdict, Verdicts
 
@@ -49,4 +49,4 @@ def _qualify(harness: Harness, verdicts: Verdicts, candidate: Candidate) -> Resu
 def _batch(boundary: str, qualified: list[Result]) -> int:
     most = BATCH_WINDOWS if boundary in SEGMENTATION else _EMBEDDED_WINDOWS
     fitting = [int(_LONGEST_RUN_S / r.seconds * r.case.batch) for r in qualified if r.seconds]
-    return max(2, min([most, *fitting]))
+    return max(QUALIFYING_WINDOWS, min([most, *fitting]))

@@ -15,6 +15,12 @@ def test_speech_is_two_overlapping_windows_that_end_as_the_published_model_does(
     assert len(np.unique(published.argmax(-1))) >= 3
 
 
+@pytest.mark.parametrize("which", [("speech",), ("full", 3)])
+def test_no_verdict_hangs_on_a_frame_that_is_near_a_tie(cases, which):
+    scores = np.sort(cases.get("dense", *which).expected)
+    assert (scores[..., -1] - scores[..., -2]).min() > 0.02
+
+
 @pytest.mark.parametrize(("name", "frames"), [("speech", 998), ("ragged", 998), ("span", 2398)])
 def test_the_resnet_gets_spans_that_reach_into_padding(cases, name, frames):
     fbank, spans = cases.get("resnet", name).inputs
