@@ -6,15 +6,17 @@ Only paths and results travel, so every node must see the recordings at the same
 import logging
 import os
 import pickle
+import socket
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from speakrs_py.audio import Channel, check_channel
 from speakrs_py.clustering import SpeakerCount
@@ -32,6 +34,7 @@ Outcome = Diarization | SpeakrsError
 _FILES_PER_ROUND = 100_000
 # A task's results arrive together. On a GPU it needs enough files to keep the card busy.
 _FILES_PER_TASK = {"cuda": 64, "cpu": 4}
+_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 
 
 class Diarizer:
@@ -223,22 +226,36 @@ def _connected(address: str | None) -> Iterator[ModuleType]:
         raise UsageError('Ray is not installed: pip install "speakrs-py[ray]"') from None
     if ray.is_initialized() != (address is None):
         raise UsageError("give a Ray address, or connect with ray.init() first, but not both")
-    with ExitStack() as session:
-        if address is not None:
-            quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-            session.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
-            if address == "local":
-                session.enter_context(local_ray(**quiet))
-            else:
-                try:
-                    ray.init(address, **quiet)
-                except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-                    raise SpeakrsError(f"no Ray cluster answers at {address}: {error}") from error
-                session.callback(ray.shutdown)
-            for handler in logging.getLogger("ray.data").handlers:
-                if handler.name == "console":
-                    handler.setLevel(logging.CRITICAL)
+    if address is None:
         yield ray
+        return
+    # The session is ours, and we report what goes wrong in it.
+    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    for handler in logging.getLogger("ray.data").handlers:
+        if handler.name == "console":
+            handler.setLevel(logging.CRITICAL)
+    with (
+        patch.dict(os.environ, {"RAY_BACKEND_LOG_LEVEL": "fatal", **os.environ, **_NO_REPORTS}),
+        local_ray(**quiet) if address == "local" else _remote_ray(address, **quiet),
+    ):
+        yield ray
+
+
+@contextmanager
+def _remote_ray(address: str, **options: Any) -> Iterator[None]:
+    import ray
+
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.port:  # Ray would keep trying a mistyped address for many minutes
+            socket.create_connection((url.hostname, url.port), timeout=10).close()
+        ray.init(address, **options)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        raise SpeakrsError(f"no Ray cluster answers at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
 
 
 @contextmanager
@@ -249,10 +266,9 @@ def local_ray(**options: Any) -> Iterator[None]:
     """
     import ray
 
-    environment = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     with (
         # On any system, this switch makes loopback the node's address. Ray reads it on import.
-        patch.dict(os.environ, environment),
+        patch.dict(os.environ, _NO_REPORTS, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # Even with reports and the dashboard off, this server probes cloud metadata addresses.
         patch("ray._private.node.Node.start_api_server"),

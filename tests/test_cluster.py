@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -111,8 +112,8 @@ def test_local_ray_is_on_loopback_and_starts_no_server_that_reports_usage(sessio
     for process in [psutil.Process(), *ours()]:
         with suppress(psutil.NoSuchProcess):
             commands += process.cmdline()
-            for socket in process.net_connections():
-                addresses += [end.ip for end in (socket.laddr, socket.raddr) if end]
+            for link in process.net_connections():
+                addresses += [end.ip for end in (link.laddr, link.raddr) if end]
     assert len(addresses) > 4
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
     assert not [word for word in commands if word.endswith("dashboard.py")]
@@ -132,3 +133,14 @@ def test_cuda_fails_on_a_cluster_with_no_gpu(session):
 def test_bad_options_are_refused_before_ray_starts(options):
     with pytest.raises(UsageError):
         cluster.map_files(["talk.wav"], "local", **options)
+
+
+def test_an_address_where_nothing_listens_fails_at_once():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with (
+            pytest.raises(SpeakrsError, match="no Ray cluster answers"),
+            cluster._remote_ray(address),
+        ):
+            pass

@@ -75,8 +75,14 @@ def test_unordered_results_do_not_wait_for_a_slow_one():
     gate = Gate()
     slow, quick = (talk((5, 70)), RATE), (talk((1, 5)), RATE)
     lanes = card(lambda batch: (gate if 5 in voices_in(batch) else networks)(batch), lanes=2)
+
+    def sources():
+        yield slow
+        gate.wait_for_a_batch()  # or the two might share one
+        yield quick
+
     with fake_pipeline(lanes) as pipeline:
-        results = pipeline.map([slow, quick], ordered=False)
+        results = pipeline.map(sources(), ordered=False)
         assert next(results)[0] is quick
         gate.open.set()
         assert next(results)[0] is slow
