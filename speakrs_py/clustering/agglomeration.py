@@ -7,23 +7,27 @@ from speakrs_py.clustering.linkage import Clusters, cut
 from speakrs_py.clustering.rounds import merge_nearest
 from speakrs_py.geometry import LOCAL_SPEAKERS
 
-EXACT_POINTS = 3600 * LOCAL_SPEAKERS  # the most that an hour can have
 FEW = 2000  # clusters, for which one merge at a time is as fast as rounds
+MOST_IN_A_MATRIX = 3600 * LOCAL_SPEAKERS  # all that an hour can have
+MOST_IN_ROUNDS = 20_000  # about four hours; the time grows with the square
 
 
 def agglomerate(points: np.ndarray, threshold: float) -> np.ndarray:
     """[n] labels for [n, size] points of length 1, in order of time.
 
-    Up to EXACT_POINTS they are `fcluster(linkage(points, "centroid"), threshold, "distance") - 1`.
+    They are `fcluster(linkage(points, "centroid"), threshold, "distance") - 1`, always up to
+    MOST_IN_A_MATRIX points, and for speech up to MOST_IN_ROUNDS.
     """
     clusters, labels = _without_copies(points.astype(np.float32, copy=False))
-    if len(clusters.sizes) > EXACT_POINTS:
-        return agglomerate_in_blocks(clusters, threshold)[labels]
-    while (before := len(clusters.sizes)) > FEW:
+    given = clusters, labels
+    while FEW < (before := len(clusters.sizes)) <= MOST_IN_ROUNDS:
         clusters, place = merge_nearest(clusters, threshold)
         labels = place[labels]
         if len(clusters.sizes) > 0.6 * before:  # the merges wait on each other
             break
+    if len(clusters.sizes) > MOST_IN_A_MATRIX:
+        clusters, labels = given  # blocks need the order of time, which rounds lose
+        return agglomerate_in_blocks(clusters, threshold)[labels]
     return cut(clusters, threshold)[labels]
 
 
@@ -37,4 +41,4 @@ def _without_copies(points: np.ndarray) -> tuple[Clusters, np.ndarray]:
     distinct = suspects[(points[suspects] != points[original[suspects]]).any(axis=1)]
     original[distinct] = distinct
     kept, labels, sizes = np.unique(original, return_inverse=True, return_counts=True)
-    return Clusters(points[kept], sizes), labels
+    return Clusters(points[kept] if len(kept) < len(points) else points, sizes), labels

@@ -7,24 +7,28 @@ from pass to pass. Blocks differ between passes, so what one pass keeps apart th
 import numpy as np
 
 from speakrs_py.clustering.linkage import Clusters, cut, merges, roots
-from speakrs_py.clustering.products import inner, main_axes
+from speakrs_py.clustering.products import inner, main_axes, squared_distances
 from speakrs_py.geometry import ceil_div
 
 BLOCK = 512  # clusters
 LAST_BLOCK = 2000
+PROBES = 15
 
 
 def agglomerate_in_blocks(clusters: Clusters, threshold: float) -> np.ndarray:
     """[clusters] labels. The clusters given are in order of time."""
     labels = np.arange(len(clusters.sizes))
-    # Near copies can lie hours apart. After them, the nearest are windows that overlap.
-    for blocks_of, height in (
-        (_alike, threshold / 4),
+    passes = [
         (_consecutive, threshold * 2 / 3),
         (_alike, threshold * 5 / 6),
         (_alike, threshold),
         (_alike, threshold),
-    ):
+    ]
+    # The nearest are windows that overlap, unless the audio repeats: then copies come first.
+    distance, apart = _typical_neighbour(clusters.centres)
+    if apart > BLOCK / 4:
+        passes.insert(0, (_alike, min(1.5 * distance, threshold * 2 / 3)))
+    for blocks_of, height in passes:
         if len(clusters.sizes) > LAST_BLOCK:
             clusters, place = _merged_within(clusters, blocks_of(clusters.centres), height)
             labels = place[labels]
@@ -33,6 +37,17 @@ def agglomerate_in_blocks(clusters: Clusters, threshold: float) -> np.ndarray:
     place = LAST_BLOCK + np.arange(len(clusters.sizes))
     place[largest] = cut(clusters.only(largest), threshold)
     return np.unique(place, return_inverse=True)[1][labels]
+
+
+def _typical_neighbour(centres: np.ndarray) -> tuple[float, float]:
+    """The median distance to the nearest other cluster, and how many places away that one lies."""
+    probes = np.linspace(0, len(centres) - 1, PROBES, dtype=np.intp)
+    distances = squared_distances(centres[probes], centres)
+    distances[np.arange(PROBES), probes] = np.inf
+    return (
+        float(np.sqrt(np.median(distances.min(axis=1)).clip(0))),
+        float(np.median(abs(distances.argmin(axis=1) - probes))),
+    )
 
 
 def _merged_within(

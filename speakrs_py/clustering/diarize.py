@@ -28,7 +28,7 @@ def assign(analysis: Analysis, plda: Plda | None, count: SpeakerCount) -> Diariz
     voices = Voices.of(spans, embeddings)
     timeline = Timeline(spans, float(analysis.duration), count.most)
     recording = Recording(voices, timeline, plda, analysis.duration, analysis.step_s)
-    centroids, labels = find_speakers(voices, plda)
+    centroids, labels = find_speakers(voices, plda, analysis.step_s)
     answer = recount(recording, recording.answer(centroids), labels, count)
     result = _named(answer, timeline, analysis)
     if len(result.speakers) < count.fewest:

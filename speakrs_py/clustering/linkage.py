@@ -37,14 +37,22 @@ def merges(clusters: Clusters) -> Iterator[tuple[int, int, float]]:
         nearest[cluster] = other = int(row.argmin())
         remembered[cluster], looked[cluster] = row[other], step
 
+    # Writing a column is slow and one cluster often grows many times over, so the column of the
+    # latest waits until another grows.
+    latest = 0
     for step in range(1, len(sizes)):
         kept = int(remembered.argmin())
         while changed[nearest[kept]] > looked[kept]:
+            distances[kept, latest] = distances[latest, kept]
             look(kept, distances[kept], step - 1)
             kept = int(remembered.argmin())
         absorbed, height = nearest[kept], float(remembered[kept])
+        if absorbed == latest:
+            kept, absorbed = absorbed, kept
         yield kept, absorbed, height
 
+        if kept != latest:
+            distances[:, latest] = distances[latest]
         sizes[kept] += sizes[absorbed]
         share = sizes[absorbed] / sizes[kept]
         row = distances[kept]
@@ -54,7 +62,7 @@ def merges(clusters: Clusters) -> Iterator[tuple[int, int, float]]:
         absorbed_penalty[absorbed] = remembered[absorbed] = np.inf
         changed[kept] = changed[absorbed] = step
         look(kept, row, step)
-        distances[:, kept] = row
+        latest = kept
 
 
 def roots(parents: np.ndarray) -> np.ndarray:

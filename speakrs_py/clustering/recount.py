@@ -16,7 +16,7 @@ from speakrs_py.clustering.voices import Voices
 from speakrs_py.geometry import FRAME_STEP_S, LOCAL_SPEAKERS, WINDOW_S
 
 SHORTEST_S = 0.2  # the least speech that makes a speaker: one word
-EVIDENCE_S = 1.0  # a cluster heard alone for this long counts as half as distinct as it looks
+EVIDENCE_S = 0.5  # a cluster heard alone for this long counts as half as distinct as it looks
 SAME_VOICE = 0.95  # a cosine
 ATTEMPTS = 8
 # In a recording this long, clustering misses no one who talks much: a new speaker with more than

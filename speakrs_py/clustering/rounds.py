@@ -16,6 +16,7 @@ from speakrs_py.clustering.linkage import Clusters, roots
 from speakrs_py.clustering.products import inner, main_axes, squared_distances, squared_lengths
 
 NEIGHBOURS = 5  # per cluster, on average, within the reach of one call
+SKETCH_NEIGHBOURS = 40  # and at most so many that seem to be
 PROBES = 48  # clusters from which that reach is judged
 CANDIDATES = 64  # pairs per cluster; past this many in a round, the full matrix is cheaper
 MERGES_PER_ROUND = 8  # fewer, and one merge at a time is cheaper
@@ -48,7 +49,7 @@ def merge_nearest(clusters: Clusters, threshold: float) -> tuple[Clusters, np.nd
 
     Returns the clusters left, in order of birth, and which of them holds each of those given.
     """
-    forest = _Forest(clusters, min(_reach(clusters.centres), threshold**2))
+    forest = _Forest(clusters, threshold)
     due = _Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
     fresh, settled, rounds = np.arange(forest.count), 0.0, 0
     while (found := forest.pairs_due(fresh, settled)) is not None:
@@ -69,19 +70,18 @@ def merge_nearest(clusters: Clusters, threshold: float) -> tuple[Clusters, np.nd
     return forest.as_of(settled)
 
 
-def _reach(centres: np.ndarray) -> float:
-    """The squared distance within which a cluster has NEIGHBOURS others, on average."""
+def _reach(centres: np.ndarray, neighbours: int) -> float:
+    """The squared distance within which a cluster has so many neighbours, on average."""
     probes = centres[:: max(1, len(centres) // PROBES)]
     distances = squared_distances(probes, centres).reshape(-1)
-    rank = min(len(probes) * (NEIGHBOURS + 1), len(distances) - 1)
+    rank = min(len(probes) * (neighbours + 1), len(distances) - 1)
     return float(np.partition(distances, rank)[rank]) + ROUNDING
 
 
 class _Forest:
     """Every cluster made so far, with the times at which it is born and merges into its parent."""
 
-    def __init__(self, clusters: Clusters, reach: float) -> None:
-        self.reach = reach
+    def __init__(self, clusters: Clusters, threshold: float) -> None:
         self.leaves, size = clusters.centres.shape
         self.count = 0
         room = 3 * self.leaves
@@ -94,6 +94,11 @@ class _Forest:
         self.born = np.empty(room)
         self.dies = np.empty(room)  # inf while unmerged, -inf once undone
         self._add(clusters, -np.inf)
+        self.reach = min(
+            threshold**2,
+            _reach(clusters.centres, NEIGHBOURS),
+            _reach(self.sketches[: self.leaves, :-1], SKETCH_NEIGHBOURS),
+        )
 
     def _add(self, clusters: Clusters, born: np.ndarray | float) -> np.ndarray:
         new = slice(self.count, self.count + len(clusters.sizes))

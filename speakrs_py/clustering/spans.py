@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from speakrs_py.clustering.products import tiles
 from speakrs_py.errors import UsageError
 from speakrs_py.geometry import FRAME_STEP_S, FRAMES, LOCAL_SPEAKERS
 
@@ -24,18 +25,21 @@ class Spans:
     @classmethod
     def of(cls, segmentation: np.ndarray, step_s: int) -> "Spans":
         """`segmentation` is [windows, 589, 3], of any numeric type."""
-        values = segmentation.reshape(-1)
-        changes = np.flatnonzero(values[LOCAL_SPEAKERS:] != values[:-LOCAL_SPEAKERS])
-        opens = np.zeros(len(segmentation) * FRAMES, bool)
-        opens[::FRAMES] = opens[changes // LOCAL_SPEAKERS + 1] = True
-        first = np.flatnonzero(opens)
-        speaking = values.reshape(-1, LOCAL_SPEAKERS)[first]
+        opening = [np.arange(len(segmentation)) * FRAMES]
+        for tile in tiles(len(segmentation), FRAMES * LOCAL_SPEAKERS):
+            values = segmentation[tile].reshape(-1)
+            changes = np.flatnonzero(values[LOCAL_SPEAKERS:] != values[:-LOCAL_SPEAKERS])
+            opening.append(tile.start * FRAMES + changes // LOCAL_SPEAKERS + 1)
+        first = np.sort(np.concatenate(opening))
+        first = first[np.diff(first, prepend=-1) > 0]
+        window, frame = np.divmod(first, FRAMES)
+        speaking = segmentation[window, frame]
         wrong = speaking[(speaking != 0) & (speaking != 1)]
         if len(wrong):
             raise UsageError(f"Analysis.segmentation must hold only 0 and 1, not {wrong[0]}")
-        window, frame = np.divmod(first, FRAMES)
         start = np.rint(window * step_s / FRAME_STEP_S).astype(np.int64) + frame
-        return cls(window, start, start + np.diff(first, append=len(opens)), speaking == 1)
+        frames = np.diff(first, append=len(segmentation) * FRAMES)
+        return cls(window, start, start + frames, speaking == 1)
 
     def frames_speaking(self, *, alone: bool = False) -> np.ndarray:
         """[windows, 3]: for how many frames each local speaker speaks, or speaks alone."""

@@ -10,7 +10,7 @@ from speakrs_py.clustering.voices import Voices
 
 THRESHOLD = 0.6
 THRESHOLD_WITHOUT_PLDA = 0.7045654963945799
-LARGE_CLUSTER = 12
+LARGE_CLUSTER = 12  # embeddings, at a step of 1 s
 
 
 def initial_labels(embeddings: np.ndarray, plda: Plda | None) -> np.ndarray:
@@ -20,7 +20,7 @@ def initial_labels(embeddings: np.ndarray, plda: Plda | None) -> np.ndarray:
     return agglomerate(unit(embeddings), THRESHOLD if plda else THRESHOLD_WITHOUT_PLDA)
 
 
-def find_speakers(voices: Voices, plda: Plda | None) -> tuple[np.ndarray, np.ndarray]:
+def find_speakers(voices: Voices, plda: Plda | None, step_s: int) -> tuple[np.ndarray, np.ndarray]:
     """[speakers, size] centroids, at least one, and the initial labels of the training set."""
     training = voices.embeddings[voices.training]
     labels = initial_labels(training, plda)
@@ -28,13 +28,13 @@ def find_speakers(voices: Voices, plda: Plda | None) -> tuple[np.ndarray, np.nda
         total = voices.embeddings.sum(axis=0, keepdims=True)
         return total / max(len(voices.embeddings), 1), labels
     if plda is None:
-        return _large_clusters(training, labels), labels
-    return vbx(training, labels, plda), labels
+        return _large_clusters(training, labels, step_s), labels
+    return vbx(training, labels, plda, step_s), labels
 
 
-def _large_clusters(embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _large_clusters(embeddings: np.ndarray, labels: np.ndarray, step_s: int) -> np.ndarray:
     """Their centroids, once each has taken in the small clusters nearest to it."""
-    large = np.bincount(labels) >= min(LARGE_CLUSTER, max(1, round(len(labels) / 10)))
+    large = np.bincount(labels) >= min(LARGE_CLUSTER / step_s, max(1, round(len(labels) / 10)))
     if not large.any():
         return embeddings.mean(axis=0, keepdims=True)
     centres = sums_by_label(unit(embeddings), labels)

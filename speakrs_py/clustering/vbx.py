@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from speakrs_py.clustering.agglomeration import EXACT_POINTS
+from speakrs_py.clustering.agglomeration import MOST_IN_ROUNDS
 from speakrs_py.clustering.plda import Plda
 from speakrs_py.clustering.products import inner, sums_by_label, tiles
 
@@ -16,41 +16,34 @@ ITERATIONS = 20
 LEAST_GAIN = 1e-4
 LEAST_PRIOR = 1e-7
 LABEL_ODDS = np.exp(7)  # of an embedding's own label against any other, at the start
+# Rounding moves the stop by an iteration, which in a short recording can leave one more speaker.
+PRECISE_VALUES = 40_000  # embeddings x components, up to which float64 costs next to nothing
 
-# Past EXACT_POINTS, clusters that are small, and not among this many largest, start as one.
-SEPARATE_CLUSTERS = 256
+# For long recordings only
+LEAST_OWN_SHARE = 0.25  # or the odds above, spread over ever more labels, drown brief speakers
+SEPARATE_CLUSTERS = 128  # beyond this many largest, the small clusters start as one component
 SMALL_CLUSTER = 12
 
 
-def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda) -> np.ndarray:
+def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> np.ndarray:
     """[speakers, size] centroids, in the order of the labels that they started from."""
+    fb = FB / step_s  # as if each embedding came once for every second that it stands for
     rho = plda.features(embeddings)
     rho *= np.sqrt(plda.phi).astype(np.float32)
-    sizes = np.bincount(labels)
-    prior = np.full(len(sizes), 1 / len(sizes))
-    own, spread = np.array([LABEL_ODDS - 1, 1]) / (LABEL_ODDS - 1 + len(sizes))
-    sums = sums_by_label(rho, labels).astype(np.float64)
-    mass, sums = own * sizes + spread * len(rho), own * sums + spread * sums.sum(axis=0)
-
-    # A component can stand for several that are alike. Its mass, sums and prior are those of one.
-    copies = np.ones(len(sizes))
-    if len(rho) > EXACT_POINTS:
-        small = np.argsort(-sizes, kind="stable")[SEPARATE_CLUSTERS:]
-        small = small[sizes[small] < SMALL_CLUSTER]
-        if len(small):
-            mass[small], sums[small] = mass[small].mean(), sums[small].mean(axis=0)
-            copies[small[0]], prior[small[1:]] = len(small), 0
-
+    mass, sums, copies = _first_components(rho, labels, long=len(rho) > MOST_IN_ROUNDS)
+    prior = np.full(len(mass), 1 / copies.sum())
     previous = -np.inf
     for _ in range(ITERATIONS):
         # A component this rare explains no embedding as well as the others do, so it stays dead.
         alive = prior > LEAST_PRIOR
         mass, sums, prior, copies = mass[alive], sums[alive], prior[alive], copies[alive]
-        variance = 1 / (1 + FA / FB * mass[:, None] * plda.phi)
-        weights = (FA * FA / FB * variance * sums).astype(np.float32)
+        if len(rho) * len(mass) <= PRECISE_VALUES:
+            rho = rho.astype(np.float64, copy=False)
+        variance = 1 / (1 + FA / fb * mass[:, None] * plda.phi)
+        weights = (FA * FA / fb * variance * sums).astype(rho.dtype)
         alpha = weights.astype(np.float64) / FA
         bias = np.log(copies * (prior + 1e-8)) - FA / 2 * (variance + alpha**2) @ plda.phi
-        elbo = FB / 2 * copies @ (np.log(variance) - variance - alpha**2 + 1).sum(axis=1)
+        elbo = fb / 2 * copies @ (np.log(variance) - variance - alpha**2 + 1).sum(axis=1)
 
         mass, sums = np.zeros_like(mass), np.zeros_like(sums)
         for tile, gamma, log_likelihood in _responsibilities(rho, weights, bias):
@@ -58,7 +51,7 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda) -> np.ndarray:
             sums += inner(gamma, rho[tile].T)
             elbo += log_likelihood
         # Every embedding shares the bias's rounding, which would swamp the last gains.
-        elbo += mass @ (bias - bias.astype(np.float32))
+        elbo += mass @ (bias - bias.astype(rho.dtype))
         mass, sums = mass / copies, sums / copies[:, None]
         prior = mass / len(rho)
         if elbo - previous < LEAST_GAIN:
@@ -72,13 +65,30 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda) -> np.ndarray:
     return (totals[alive] / (mass * copies)[alive, None]).astype(np.float32)
 
 
+def _first_components(
+    rho: np.ndarray, labels: np.ndarray, *, long: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each one's sum of gamma, sum of gamma x rho, and how many like it it stands for."""
+    sizes, sums = np.bincount(labels), sums_by_label(rho, labels).astype(np.float64)
+    own = max((LABEL_ODDS - 1) / (LABEL_ODDS - 1 + len(sizes)), LEAST_OWN_SHARE * long)
+    mass = own * sizes + (1 - own) * sizes.mean()
+    sums = own * sums + (1 - own) * sums.mean(axis=0)
+    copies = np.ones(len(sizes))
+    small = np.argsort(-sizes, kind="stable")[SEPARATE_CLUSTERS:]
+    small = small[sizes[small] < SMALL_CLUSTER]
+    if long and len(small):
+        mass[small], sums[small] = mass[small].mean(), sums[small].mean(axis=0)
+        copies[small[0]], copies[small[1:]] = len(small), 0
+    return mass[copies > 0], sums[copies > 0], copies[copies > 0]
+
+
 def _responsibilities(
     rho: np.ndarray, weights: np.ndarray, bias: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, float]]:
     """For each tile: gamma [components, tile], and the log-likelihood up to a constant."""
     for tile in tiles(len(rho), len(weights)):
         gamma = inner(weights, rho[tile])
-        gamma += bias.astype(np.float32)[:, None]
+        gamma += bias.astype(rho.dtype)[:, None]
         peak = gamma.max(axis=0)
         gamma -= peak
         np.exp(gamma, out=gamma)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import linkage
+from sklearn.metrics import adjusted_rand_score
+from support.plain_assign import scipy_labels
+
+from speakrs_py.clustering import agglomeration, blocks
+from speakrs_py.clustering.agglomeration import agglomerate
+from speakrs_py.clustering.linkage import Clusters
+from speakrs_py.clustering.products import unit
+from speakrs_py.clustering.rounds import merge_nearest
+
+
+def cloud(seed, count):
+    """Utterances of voices, in 3 to 80 dimensions, at scales that vary with the seed."""
+    random = np.random.default_rng(seed)
+    size = random.choice([3, 8, 30, 80])
+    voices = random.standard_normal((random.integers(1, 8), size))
+    utterances = random.choice(voices, count // random.integers(1, 12) + 1)
+    utterances += random.uniform(0.1, 0.8) * random.standard_normal(utterances.shape)
+    points = utterances[np.sort(random.integers(len(utterances), size=count))]
+    points += random.uniform(0.02, 0.4, (count, 1)) * random.standard_normal(points.shape)
+    return unit(points).astype(np.float32)
+
+
+@pytest.mark.parametrize("few", [10_000, 10], ids=["one merge at a time", "in rounds"])
+def test_labels_are_scipys_in_scipys_order(monkeypatch, few):
+    monkeypatch.setattr(agglomeration, "FEW", few)
+    for seed in range(60):
+        points, threshold = cloud(seed, 2 + 7 * seed), 0.2 + seed % 7 / 10
+        assert agglomerate(points, threshold).tolist() == scipy_labels(points, threshold).tolist()
+
+
+def test_rounds_do_scipys_first_merges_inversions_included():
+    merges = inversions = 0
+    for seed in range(40):
+        points = cloud(seed, 500)
+        clusters, place = merge_nearest(Clusters(points, np.ones(500, int)), 0.6)
+        tree = linkage(points, "centroid")[: 500 - len(clusters.sizes)]
+        owner = np.arange(500)
+        for step, pair in enumerate(tree[:, :2]):
+            owner[(owner == pair[0]) | (owner == pair[1])] = 500 + step
+        assert place.tolist() == np.unique(owner, return_inverse=True)[1].tolist()
+        merges += len(tree)
+        inversions += np.sum(np.diff(tree[:, 2]) < 0)
+    assert merges > 5000
+    assert inversions > 400
+
+
+def test_a_low_merge_after_one_above_the_threshold_does_not_count():
+    triangle = np.array([[0, 0], [0.61, 0], [0.3, 0.54]])
+    assert linkage(triangle, "centroid")[1, 2] < 0.6
+    assert sorted(agglomerate(triangle, 0.6)) == [0, 1, 2]
+
+
+def test_equal_points_keep_their_weight():
+    points = cloud(3, 200)[np.random.default_rng(0).integers(200, size=900)]
+    assert adjusted_rand_score(agglomerate(points, 0.4), scipy_labels(points, 0.4)) == 1
+    assert not agglomerate(points[[0] * 3000], 0.6).any()
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_blocks_find_the_same_voices_as_exact_linkage(monkeypatch, in_order):
+    monkeypatch.setattr(blocks, "BLOCK", 40)
+    monkeypatch.setattr(blocks, "LAST_BLOCK", 100)
+    random = np.random.default_rng(0)
+    # More strays than the last block holds, and voices that are spread over every block.
+    voice = np.concatenate([random.integers(5, size=150).repeat(10), np.arange(5, 205)])
+    voice = voice if in_order else random.permutation(voice)
+    points = random.standard_normal((205, 128))[voice] + 0.3 * random.standard_normal((1700, 128))
+    clusters = Clusters(unit(points).astype(np.float32), np.ones(1700, int))
+    assert adjusted_rand_score(blocks.agglomerate_in_blocks(clusters, 0.6), voice) == 1
