@@ -1,9 +1,8 @@
-import runpy
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.scripts import script
 from support.synthetic_analysis import plda_arrays
 
 from speakrs_py.analysis import Analysis
@@ -38,5 +37,4 @@ def golden(shared):
 
 @pytest.fixture
 def long_analysis(shared):
-    replay = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "replay.py"))
-    return partial(replay["long_analysis"], shared / "golden")
+    return partial(script("replay").long_analysis, shared / "golden")
