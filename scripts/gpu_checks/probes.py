@@ -16,12 +16,11 @@ from pathlib import Path
 
 import soundfile
 from replay import long_analysis
-from roofline import CEILINGS, Work, batch_of, by_kernel, drive, first_stages
+from roofline import CEILINGS, Work, batch_of, by_kernel, drive
 
-from gpu_checks import MODES, ROOT, TOOLS
+from gpu_checks import ROOT, TOOLS
 from speakrs_py import Pipeline
-from speakrs_py.cuda.candidates import CANDIDATES
-from speakrs_py.cuda.driver import Card, Device, Stream, driver_version, version_text
+from speakrs_py.cuda.driver import Card, Stream, driver_version, version_text
 from speakrs_py.cuda.engine import GpuEngine
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.plan import Plan
@@ -62,7 +61,7 @@ def write_audio(folder: str, shared: str, sizes: dict[str, tuple[int, int]]) -> 
 def agreement(folder: str) -> dict:
     """Our turns scored against speakrs's, for each mode and input that both finished."""
     scores = {}
-    for case in sorted(Path(folder).iterdir()):
+    for case in sorted(Path(folder).glob("*")):
         paths = case / "speakrs.rttm", case / "ours.rttm"
         if all(path.exists() for path in paths):
             theirs, ours = map(read_rttm, paths)
@@ -118,24 +117,6 @@ def _replay_s(launches: list[Launch], stream: Stream, copies: int) -> float:
     times_s = timeit.repeat(partial(plan.run, stream), repeat=2 + min(copies, 3), number=1)
     plan.release()
     return statistics.median(times_s[2:]) / copies
-
-
-def exercise(folder: str, which: str, windows: int) -> list[str]:
-    """Work for compute-sanitizer: the "preferred" candidates, their "fallbacks" or "all"."""
-    models, done = Models.load(folder), []
-    with Device() as device:
-        usable = [c for c in CANDIDATES if c.tier in device.tiers]
-        kinds = list(dict.fromkeys((c.tier, c.precision) for c in usable))
-        # Turing's kernels are the last resort of a card that can run others.
-        kinds = [kind for kind in kinds if kind[0] != "sm75" or device.tiers == ("sm75",)]
-        for kind in {"preferred": kinds[:1], "fallbacks": kinds[1:], "all": kinds}[which]:
-            first = sorted(usable, key=lambda c: (c.tier, c.precision) != kind)
-            stages = first_stages(device, models, first)
-            for mode in MODES if which == "all" else MODES[:1]:
-                print(f"running {' '.join(kind)} in {mode} mode", file=sys.stderr)
-                drive(stages, models, mode, batch_of(windows), lambda work: work.run())
-            done.append(" ".join(kind))
-    return done
 
 
 if __name__ == "__main__":

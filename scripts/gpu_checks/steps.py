@@ -139,7 +139,7 @@ class Workshop:
 
     def _sanitizer(self, name: str, share: float, tool: str, which: str, windows: int) -> Step:
         windows = 1 if self.rehearsal else windows
-        work = self._call("gpu_checks.probes", "exercise", self._models, which, windows)
+        work = [self._python, "-m", "gpu_checks.exercise", self._models, which, windows]
         folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
         program = shutil.which("compute-sanitizer", path=folders)
         if self.rehearsal:
