@@ -7,8 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+from speakrs_py.models import Models
+from speakrs_py.networks.reference import Reference
 
 pytest_plugins = ["support.gpu"]
 
@@ -68,3 +72,18 @@ def campplus(built_models):
     if not (built_models / "campplus.onnx").exists():
         pytest.skip("needs CAM++, which the offline build of the test models leaves out")
     return built_models / "campplus.onnx"
+
+
+@pytest.fixture(scope="session")
+def models(standin):
+    return Models.load(standin)
+
+
+@pytest.fixture(scope="session")
+def reference(models):
+    return Reference(models)
+
+
+@pytest.fixture(scope="session")
+def sample_audio(sample_wav):
+    return soundfile.read(sample_wav, dtype="float32")[0]

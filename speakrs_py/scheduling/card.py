@@ -16,7 +16,7 @@ class Runner(NamedTuple):
     """A lane with the analyzer that drives it."""
 
     analyze: Callable[[Batch], Outputs]
-    batch_windows: Callable[[], int]  # falls when a GPU runs short of memory
+    batch_windows: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,4 +110,4 @@ def _open_gpu(
 
 
 def runner(analyzer: WindowAnalyzer, lane: Lane) -> Runner:
-    return Runner(partial(analyzer, lane), lambda: lane.batch_windows)
+    return Runner(partial(analyzer, lane), lane.batch_windows)

@@ -38,7 +38,7 @@ class Dispatcher:
         runners = [runner for card in cards for runner in card.runners]
         self.lanes = len(runners)
         # One batch for each lane may wait, beside the one that it runs.
-        self.capacity_windows = sum(runner.batch_windows() for runner in runners)
+        self.capacity_windows = sum(runner.batch_windows for runner in runners)
         self.closed = False
         self._process = os.getpid()
         self._slots = [_Slot(card) for card in cards]
@@ -128,7 +128,7 @@ class Dispatcher:
         with self._work:
             while not (self.closed or slot.lost):
                 for backlog in self._backlogs.values():
-                    tickets = backlog.take(runner.batch_windows(), lambda t: self._suits(slot, t))
+                    tickets = backlog.take(runner.batch_windows, lambda t: self._suits(slot, t))
                     if tickets:
                         self._room.notify_all()
                         return tickets

@@ -49,10 +49,8 @@ def plant(device, light, monkeypatch, tmp_path):
 @pytest.fixture
 def children(monkeypatch):
     """The child processes that have been started."""
-    started, start = [], child.ChildBench._start
-    monkeypatch.setattr(
-        child.ChildBench, "_start", lambda s: started.append(start(s)) or started[-1]
-    )
+    started, start = [], child.Remote
+    monkeypatch.setattr(child, "Remote", lambda name: started.append(start(name)) or started[-1])
     return started
 
 
@@ -87,7 +85,7 @@ def test_a_cold_start_takes_one_child_and_a_warm_one_none(
     for _ in range(2):
         assert tuple(select(device, light, "auto", False)) == BOUNDARIES[:5]
         assert len(children) == 1
-    assert children[0].returncode is not None
+    assert children[0].ended
 
 
 def test_a_warm_start_imports_neither_the_harness_nor_onnx(device, models, standin):
@@ -140,7 +138,7 @@ def test_a_kernel_that_never_ends_costs_only_itself_and_is_not_remembered(
     assert (
         "from endless (sm75, fp16) to mma (sm80, fp16): it did not end within 0.5 s" in caplog.text
     )
-    assert children[0].returncode is not None
+    assert children[0].ended
     assert Verdicts(device, light).get(planted.ENDLESS, "speech") is None
 
 

@@ -14,47 +14,45 @@ from speakrs_py.windows import Batch, Stretch
 
 
 @pytest.fixture(scope="module")
-def lane(standin_models):
-    return CpuLane(standin_models)
+def lane(models):
+    return CpuLane(models)
 
 
 @pytest.mark.parametrize(("step_s", "gain", "offset"), [(1, 1, 0), (2, 1, 0), (1, 0.05, 0.5)])
 def test_sharing_the_sinc_convolution_changes_no_decision(
-    lane, onnx_reference, sample_audio, step_s, gain, offset
+    lane, reference, sample_audio, step_s, gain, offset
 ):
     batch = Batch((Stretch(sample_audio[100_000:340_500] * gain + offset, step_s),))
     x = np.array([batch.samples()[16_000 * start :][:160_000] for start in batch.window_starts_s])
     for boundary in ("sincnet", "segconv", "lstm", "dense"):
-        x = onnx_reference.run(boundary, x)
+        x = reference.run(boundary, x)
     chosen = np.take_along_axis(x, lane.segment(batch)[..., None], axis=2)[..., 0]
     assert (x.max(axis=2) - chosen).max() < 2e-3  # only a near-tie may go either way
 
 
-def test_the_filterbank_runs_across_stretches(lane, onnx_reference, sample_audio):
+def test_the_filterbank_runs_across_stretches(lane, reference, sample_audio):
     batch = Batch((Stretch(sample_audio[:370_000]), Stretch(sample_audio[-20_000:])))
-    expected = onnx_reference.run("fbank", batch.samples()[None])[0]
+    expected = reference.run("fbank", batch.samples()[None])[0]
     assert len(expected) == batch.seconds * 100 - 2
     assert_allclose(lane.filterbank(batch), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("cores", [1, 3])
-def test_a_trunk_in_pieces_is_the_whole_trunk(
-    lane, onnx_reference, sample_audio, monkeypatch, cores
-):
+def test_a_trunk_in_pieces_is_the_whole_trunk(lane, reference, sample_audio, monkeypatch, cores):
     monkeypatch.setattr(threads, "cores", lambda: cores)
     masks = np.zeros((4, 3, 125), np.uint8)
     masks[0, 0, 20:24] = masks[0, 1, 60:] = masks[1, 2] = masks[2, 0, -1] = 1
     offsets = np.array([0, 75, 125, 50])
     spans = Spans(1998, np.array([300]), np.array([1990]), offsets * 0, offsets, masks)
     batch = Batch((Stretch(sample_audio),))
-    (trunk,) = onnx_reference.run("resnet", span_features(lane.filterbank(batch), spans))
-    expected = onnx_reference.run("pool", np.array([trunk[o : o + 125] for o in offsets]), masks)
+    (trunk,) = reference.run("resnet", span_features(lane.filterbank(batch), spans))
+    expected = reference.run("pool", np.array([trunk[o : o + 125] for o in offsets]), masks)
     assert_allclose(lane.embed(batch, [spans])[0], expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("mode", ["exact", "fast"])
-def test_a_window_has_the_same_bytes_in_any_batch(lane, standin_models, sample_audio, mode):
-    analyzer = WindowAnalyzer(standin_models, mode)
+def test_a_window_has_the_same_bytes_in_any_batch(lane, models, sample_audio, mode):
+    analyzer = WindowAnalyzer(models, mode)
     cuts = [sample_audio[300_000:340_000], sample_audio[150_000:320_000], sample_audio[-30_000:]]
     stretches = tuple(Stretch(cut, analyzer.step_s) for cut in cuts)
     alone = zip(*(analyzer(lane, Batch((stretch,))) for stretch in stretches), strict=True)
@@ -64,7 +62,7 @@ def test_a_window_has_the_same_bytes_in_any_batch(lane, standin_models, sample_a
 
 
 @pytest.mark.parametrize("samples", [1, 399, 400, 1600])
-def test_a_clip_of_hardly_a_frame_is_embedded(lane, standin_models, sample_audio, samples):
+def test_a_clip_of_hardly_a_frame_is_embedded(lane, models, sample_audio, samples):
     class Talking:
         embed = lane.embed
 
@@ -74,7 +72,7 @@ def test_a_clip_of_hardly_a_frame_is_embedded(lane, standin_models, sample_audio
             return classes
 
     batch = Batch((Stretch(sample_audio[200_000:][:samples]),))
-    _, embeddings = WindowAnalyzer(standin_models, "exact")(Talking(), batch)
+    _, embeddings = WindowAnalyzer(models, "exact")(Talking(), batch)
     assert np.isfinite(embeddings[0]).all(axis=1).tolist() == [True, True, False]
 
 

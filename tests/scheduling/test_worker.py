@@ -21,7 +21,9 @@ def test_workers_give_the_same_bytes_and_a_recording_that_kills_two_is_reported(
     restart = partial(open_in_worker, partial(card, dying_on_killers, "cuda:0"))
     with fake_pipeline(card(faulting_on_killers, "cuda:0", restart=restart)) as pipeline:
         before = [as_bytes(result) for _, result in pipeline.map(good, sample_rate=RATE)]
-        with pytest.raises(DeviceFaultError, match=r"twice: the worker died \(7\)"):
+        with pytest.raises(
+            DeviceFaultError, match=r"twice: the worker died: its process ended with status 7"
+        ):
             pipeline(talk((KILLER, 3)), sample_rate=RATE)
         assert [as_bytes(result) for _, result in pipeline.map(good, sample_rate=RATE)] == before
     assert capfd.readouterr().out == ""

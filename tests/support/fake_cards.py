@@ -86,7 +86,7 @@ def card(analyze=networks, name="cpu", lanes=1, batch_windows=64, **parts):
         assert fits(batch.windows, batch.seconds, batch_windows)
         return analyze(batch)
 
-    return Card(name, [Runner(checked, lambda: batch_windows)] * lanes, **parts)
+    return Card(name, [Runner(checked, batch_windows)] * lanes, **parts)
 
 
 def restarting_card(analyze, name="cuda:0", starts=None, **options):
