@@ -223,7 +223,7 @@ def _connected(address: str | None) -> Iterator[ModuleType]:
     try:
         import ray.data
     except ImportError:
-        raise UsageError('Ray is not installed: pip install "speakrs-py[ray]"') from None
+        raise UsageError('Ray is not installed: install speakrs-py with its "ray" extra') from None
     if ray.is_initialized() != (address is None):
         raise UsageError("give a Ray address, or connect with ray.init() first, but not both")
     if address is None:
