@@ -4,7 +4,7 @@ import json
 import sys
 import time
 import timeit
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import soundfile
+import soxr
 from replay import long_analysis
 
 from speakrs_py import Analysis, Pipeline
@@ -82,13 +83,38 @@ def stages(settings: dict, audio: str, replay: str | None) -> dict[str, float]:
     return times
 
 
-def clustering(models: str, golden: str, short: int, long: int, voices: str, seed: int) -> list:
+def decoding(audio: str, folder: str) -> dict[str, float]:
+    forms = {
+        "WAV, 16 kHz mono": ("wav", "PCM_16", SAMPLE_RATE, 1),
+        "WAV, 48 kHz stereo": ("wav", "PCM_16", 48_000, 2),
+        "FLAC, 16 kHz mono": ("flac", "PCM_16", SAMPLE_RATE, 1),
+        "MP3, 44.1 kHz stereo": ("mp3", "MPEG_LAYER_III", 44_100, 2),
+        "Opus, 48 kHz mono": ("ogg", "OPUS", 48_000, 1),
+    }
+
+    def decode(path: Path) -> None:
+        with open_audio(path) as recording:
+            deque(stretches(recording.pieces()), maxlen=0)
+
+    samples, times = soundfile.read(audio, dtype="float32")[0], {}
+    for name, (suffix, subtype, rate, channels) in forms.items():
+        path = Path(folder, f"decoding.{suffix}")
+        with soundfile.SoundFile(path, "w", rate, channels, subtype) as file:
+            for piece in np.array_split(soxr.resample(samples, SAMPLE_RATE, rate), 600):
+                file.write(np.repeat(piece[:, None], channels, axis=1))
+        times[name] = _best(partial(decode, path))
+    return times
+
+
+def clustering(
+    models: str, golden: str, short: int, long: int, voices: str, recording: str, seed: int
+) -> list:
     """SciPy's time on the short one, then our time and speaker count on each."""
     from scipy.cluster.hierarchy import linkage
 
     assign = Pipeline.from_pretrained(models, device="cpu").assign
     analyses = [
-        long_analysis(Path(golden), seconds, voices, seed=seed) for seconds in (short, long)
+        long_analysis(Path(golden), seconds, voices, recording, seed) for seconds in (short, long)
     ]
     segmentation = analyses[0].segmentation
     alone = segmentation * (segmentation.sum(axis=2, keepdims=True) == 1)

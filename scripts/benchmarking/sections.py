@@ -4,12 +4,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
 
 from benchmarking.bench import DIARIZE, Bench, Process, job, run
 
 HOUR_S = 3600
 LENGTHS_S = (30, 600, HOUR_S, 10 * HOUR_S)
 MODES = ("exact", "fast")
+GOLDENS = ("dialogue_4min", "seven_speakers_10min", "three_speakers_16min")
 NO_GOLDENS = ("not measured: needs --golden",)
 SPEAKRS = """import speakrs, sys
 prepared = speakrs.prepare(sys.argv[1], model_dir=sys.argv[2])
@@ -61,19 +63,27 @@ def stages(bench: Bench) -> Iterator[tuple]:
         yield _length(bench.seconds(length_s)), label, *cells
 
 
+def decoding(bench: Bench) -> Iterator[tuple]:
+    """Decoding and resampling alone, on one thread (best of three)."""
+    yield "File", "Audio", "Time", "Speed"
+    seconds = bench.seconds(600)
+    for name, taken_s in job("decoding", bench.audio(600), bench.folder).report.items():
+        yield name, _length(seconds), *_pace(seconds, taken_s)
+
+
 def clustering(bench: Bench) -> Iterator[tuple]:
     """`assign` on replayed golden outputs (best of three), beside SciPy's `linkage` alone."""
     short, long = bench.seconds(HOUR_S), bench.seconds(10 * HOUR_S)
     header = f"`linkage`, {_length(short)}", f"`assign`, {_length(short)}", "Faster by"
-    yield "Voices", *header, f"`assign`, {_length(long)}", "Growth", "Speakers"
+    yield "Golden", "Voices", *header, f"`assign`, {_length(long)}", "Growth", "Speakers"
     if not bench.golden.is_dir():
         yield NO_GOLDENS
         return
-    for voices, label in (("same", "The same throughout"), ("new", "New every 10 min")):
-        arguments = bench.models, bench.golden, short, long, voices, bench.seed
+    for recording, voices in product(GOLDENS, ("same", "new")):
+        arguments = bench.models, bench.golden, short, long, voices, recording, bench.seed
         scipy_s, (short_s, few), (long_s, many) = job("clustering", *arguments).report
         cells = _time(scipy_s), _time(short_s), f"{scipy_s / short_s:.1f}x", _time(long_s)
-        yield label, *cells, f"{long_s / short_s:.1f}x", f"{few}, {many}"
+        yield f"`{recording}`", voices, *cells, f"{long_s / short_s:.1f}x", f"{few}, {many}"
 
 
 def formats(bench: Bench) -> Iterator[tuple]:
@@ -103,7 +113,9 @@ def short_files(bench: Bench) -> Iterator[tuple]:
         yield name, windows, _time(seconds / windows), f"{seconds / times['One long file']:.2f}x"
 
 
-SECTIONS = {f.__name__: f for f in (peer, interfaces, stages, clustering, formats, short_files)}
+SECTIONS = {
+    f.__name__: f for f in (peer, interfaces, stages, decoding, clustering, formats, short_files)
+}
 
 
 def _cases(bench: Bench) -> Iterator[tuple[int, str, str]]:
