@@ -18,7 +18,8 @@ struct BlockMemory {
 };
 
 // conv1's tile, HALO rows further on than its sums say, goes where conv2 will read it.
-DEVICE void pass_on(Sums<D, 64>& sums, int output_row, const ImageGrid& grid, uint4* now, uint4* next) {
+DEVICE void pass_on(Sums<D, 64>& sums, int output_row, const ImageGrid& grid, uint4* now,
+                    uint4* next) {
 #pragma unroll
     for (int r = 0; r < sums.ROWS; ++r) {
         const bool real = Pixel(grid, HALO + sums.row(r)).real;
@@ -28,7 +29,8 @@ DEVICE void pass_on(Sums<D, 64>& sums, int output_row, const ImageGrid& grid, ui
             const int at = (n * D::STAGE_ROWS + row) * 8 + sums.in_octet();
             store_relu(reinterpret_cast<half*>(now) + at, sums.pair(r, n), real);
             if (row >= D::TILE_ROWS)
-                store_relu(reinterpret_cast<half*>(next - D::TILE_ROWS) + at, sums.pair(r, n), real);
+                store_relu(reinterpret_cast<half*>(next - D::TILE_ROWS) + at, sums.pair(r, n),
+                           real);
         }
     }
     fence_async_proxy();
@@ -36,7 +38,7 @@ DEVICE void pass_on(Sums<D, 64>& sums, int output_row, const ImageGrid& grid, ui
 
 // `a` describes conv2, except that its input is the block's.
 extern "C" __global__ void __launch_bounds__(2 * WARPGROUP + 32, 1)
-fused_block(const ConvArguments<D> a, const uint4* first_weights, const float* first_bias) {
+    fused_block(const ConvArguments<D> a, const uint4* first_weights, const float* first_bias) {
     extern __shared__ __align__(128) uint4 memory[];
     __shared__ Ring<D::STAGES> rings[2];
     __shared__ Barrier weights_arrived;
@@ -80,7 +82,8 @@ fused_block(const ConvArguments<D> a, const uint4* first_weights, const float* f
         rings[role].wait_until_full(turn);
 #pragma unroll 1
         for (int chunk = 0; chunk < (idle ? 0 : CHUNKS); ++chunk)
-            multiply<0, D::STEPS>(sums, shared.slots[role][turn % D::STAGES] + chunk * D::INPUT_UNITS,
+            multiply<0, D::STEPS>(sums,
+                                  shared.slots[role][turn % D::STAGES] + chunk * D::INPUT_UNITS,
                                   shared.weights[role] + chunk * D::WEIGHT_UNITS, a.grid.pitch);
         rings[role].free(turn);
 

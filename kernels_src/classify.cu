@@ -11,8 +11,8 @@ struct Classifier {
 };
 
 extern "C" __global__ void __launch_bounds__(ROW_THREADS)
-classify(const float* input, float* log_probabilities, unsigned char* classes, int stride,
-         int step_rows, int windows, const Classifier classifier) {
+    classify(const float* input, float* log_probabilities, unsigned char* classes, int stride,
+             int step_rows, int windows, const Classifier classifier) {
     const int row = blockIdx.x * ROW_THREADS + threadIdx.x;
     const int frame = row / step_rows, window = row % step_rows;
     if (frame >= FRAMES || window >= windows) return;
@@ -28,7 +28,8 @@ classify(const float* input, float* log_probabilities, unsigned char* classes, i
         for (int i = 0; i < 8; ++i) x[i] = leaky_relu(x[i]);
 #pragma unroll
         for (int i = 0; i < 8 * CLASSES; ++i)
-            logits[i % CLASSES] += x[i / CLASSES] * classifier.weight[8 * octet + i / CLASSES][i % CLASSES];
+            logits[i % CLASSES] +=
+                x[i / CLASSES] * classifier.weight[8 * octet + i / CLASSES][i % CLASSES];
     }
 
     int best = 0;
@@ -40,6 +41,7 @@ classify(const float* input, float* log_probabilities, unsigned char* classes, i
     for (int c = 0; c < CLASSES; ++c) total += __expf(logits[c] - top);
     const int at = window * FRAMES + frame;
 #pragma unroll
-    for (int c = 0; c < CLASSES; ++c) log_probabilities[at * CLASSES + c] = logits[c] - top - __logf(total);
+    for (int c = 0; c < CLASSES; ++c)
+        log_probabilities[at * CLASSES + c] = logits[c] - top - __logf(total);
     classes[at] = total >= 1.0f ? best : NOT_FINITE;
 }

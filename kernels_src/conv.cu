@@ -22,7 +22,8 @@ DEVICE void multiply(Sums<D, 16>& sums, const uint4* rows, const uint4* weights,
         load_matrices(a[m], rows + lane / 16 * D::STAGE_ROWS + lane % 16 + 16 * m);
 #pragma unroll
     for (int n = 0; n < sums.OCTETS; n += 2) {
-        load_matrices(b, weights + lane / 8 % 2 * D::TILE_CHANNELS + lane / 16 * 8 + lane % 8 + 8 * n);
+        load_matrices(b,
+                      weights + lane / 8 % 2 * D::TILE_CHANNELS + lane / 16 * 8 + lane % 8 + 8 * n);
 #pragma unroll
         for (int m = 0; m < D::ROW_TILES; ++m) {
             mma_16x8x16(sums.values[m][n], a[m], b[0], b[1]);
@@ -46,7 +47,8 @@ DEVICE void multiply(Sums<D, 16>& sums, const uint4* rows, const uint4* weights,
 #pragma unroll
             for (int r = 0; r < sums.ROWS; ++r) {
                 float& sum = sums.at(r, c / 2, c % 2);
-                sum = fmaf(a[r].w, b.w, fmaf(a[r].z, b.z, fmaf(a[r].y, b.y, fmaf(a[r].x, b.x, sum))));
+                sum =
+                    fmaf(a[r].w, b.w, fmaf(a[r].z, b.z, fmaf(a[r].y, b.y, fmaf(a[r].x, b.x, sum))));
             }
         }
     }
@@ -70,7 +72,8 @@ DEVICE void convolve(const ConvArguments<D>& a) {
                 stage + plane * D::STAGE_ROWS,
                 a.input + ((chunk * D::PLANES + plane) * a.input_stride + tile_row - D::BEFORE));
         copy_units<D::WEIGHT_UNITS, D::THREADS>(
-            stage + D::INPUT_UNITS, a.weights + (channel_tile * a.chunks + chunk) * D::WEIGHT_UNITS);
+            stage + D::INPUT_UNITS,
+            a.weights + (channel_tile * a.chunks + chunk) * D::WEIGHT_UNITS);
     };
 
     if (D::STAGES == 2) load(0);
@@ -98,7 +101,9 @@ DEVICE void convolve(const ConvArguments<D>& a) {
 }
 
 #include "designs.cuh"
-#define CONV_KERNEL(name, D)                                                 \
+#define CONV_KERNEL(name, D)                                                   \
     extern "C" __global__ void __launch_bounds__(D::THREADS, D::BLOCKS_PER_SM) \
-    name(const ConvArguments<D> arguments) { convolve(arguments); }
+        name(const ConvArguments<D> arguments) {                               \
+        convolve(arguments);                                                   \
+    }
 FOR_EACH_DESIGN(CONV_KERNEL)

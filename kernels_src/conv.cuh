@@ -3,7 +3,8 @@
 //                           input[row + offset(tap), k] x weights[tap, n, k]).
 // A block takes TILE_ROWS x TILE_CHANNELS of the output and walks the input channels in chunks.
 // A chunk's rows, with their halo, reach shared memory once and serve all the taps:
-//   stage = input [PLANES, BEFORE + TILE_ROWS + AFTER] units, weights [STEPS, 2, TILE_CHANNELS] units.
+//   stage = input [PLANES, BEFORE + TILE_ROWS + AFTER] units, weights [STEPS, 2, TILE_CHANNELS]
+//   units.
 // A step multiplies two planes at one offset. Loads are not clipped: planes have slack at both
 // ends, and what comes from it reaches only rows that are zeroed or never stored.
 // A design D, generated from speakrs_py/cuda/designs.py, gives the sizes.
@@ -23,8 +24,8 @@ enum Finish { RAW, LEAKY, RELU_IMAGE };
 template <class D>
 struct ConvArguments {
     const uint4* input;
-    const uint4* weights;  // [channel tiles, chunks, STEPS, 2, TILE_CHANNELS]
-    const float* bias;     // the shortcut's follows the output's
+    const uint4* weights;               // [channel tiles, chunks, STEPS, 2, TILE_CHANNELS]
+    const float* bias;                  // the shortcut's follows the output's
     const typename D::Input* residual;  // or null; laid out as the input
     typename D::Output* output;
     typename D::Output* shortcut;
@@ -102,7 +103,7 @@ struct Sums {
         // Split, each pair of planes becomes four pairs, one for each parity.
         const bool split = D::TAPS == SQUARE && a.split;
         const int pair_stride = (split ? 8 : 2) * stride;
-        output = element(output, stride, first_channel / (2 * UNIT<T>) * pair_stride, in_octet());
+        output = element(output, stride, first_channel / (2 * UNIT<T>)*pair_stride, in_octet());
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
             const Pixel pixel(a.grid, row(r));
@@ -113,11 +114,15 @@ struct Sums {
 #pragma unroll
             for (int n = 0; n < OCTETS; ++n) {
                 const int plane = 8 * n / UNIT<T>;
-                T* address = element(output, 0, to + plane / 2 * pair_stride + plane % 2 * stride, 0);
+                T* address =
+                    element(output, 0, to + plane / 2 * pair_stride + plane % 2 * stride, 0);
                 const float2 sum = pair(r, n);
-                if constexpr (FINISH == RELU_IMAGE) store_relu(address, sum, pixel.real);
-                else if constexpr (FINISH == RAW) store_pair(address, sum);
-                else store_pair(address, make_float2(leaky_relu(sum.x), leaky_relu(sum.y)));
+                if constexpr (FINISH == RELU_IMAGE)
+                    store_relu(address, sum, pixel.real);
+                else if constexpr (FINISH == RAW)
+                    store_pair(address, sum);
+                else
+                    store_pair(address, make_float2(leaky_relu(sum.x), leaky_relu(sum.y)));
             }
         }
     }

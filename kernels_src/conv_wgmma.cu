@@ -29,8 +29,8 @@ DEVICE void convolve(const ConvArguments<D>& a) {
 #pragma unroll
                 for (int plane = 0; plane < D::PLANES; ++plane, rows += a.input_stride)
                     bulk_copy(stage + plane * D::STAGE_ROWS, rows, D::STAGE_ROWS, ring.full(turn));
-                bulk_copy(stage + D::INPUT_UNITS, weights + chunk * D::WEIGHT_UNITS, D::WEIGHT_UNITS,
-                          ring.full(turn));
+                bulk_copy(stage + D::INPUT_UNITS, weights + chunk * D::WEIGHT_UNITS,
+                          D::WEIGHT_UNITS, ring.full(turn));
             }
         }
         return;
@@ -55,7 +55,9 @@ DEVICE void convolve(const ConvArguments<D>& a) {
 }
 
 #include "designs.cuh"
-#define CONV_KERNEL(name, D)                                                 \
+#define CONV_KERNEL(name, D)                                                   \
     extern "C" __global__ void __launch_bounds__(D::THREADS, D::BLOCKS_PER_SM) \
-    name(const ConvArguments<D> arguments) { convolve(arguments); }
+        name(const ConvArguments<D> arguments) {                               \
+        convolve(arguments);                                                   \
+    }
 FOR_EACH_DESIGN(CONV_KERNEL)

@@ -10,7 +10,8 @@ struct Ring {
 
     DEVICE void init(int writers, int readers) {
 #pragma unroll
-        for (int slot = 0; slot < SLOTS; ++slot) fulls[slot].init(writers), frees[slot].init(readers);
+        for (int slot = 0; slot < SLOTS; ++slot)
+            fulls[slot].init(writers), frees[slot].init(readers);
     }
     DEVICE Barrier& full(unsigned turn) { return fulls[turn % SLOTS]; }
     DEVICE void wait_until_full(unsigned turn) { full(turn).wait(turn / SLOTS); }

@@ -11,6 +11,10 @@ DEVICE void convert(const From* from, To* to, int stride) {
     store_octet(to, stride, row, blockIdx.y, values);
 }
 
-extern "C" __global__ void to_fp16(const float* from, half* to, int stride) { convert(from, to, stride); }
+extern "C" __global__ void to_fp16(const float* from, half* to, int stride) {
+    convert(from, to, stride);
+}
 
-extern "C" __global__ void to_fp32(const half* from, float* to, int stride) { convert(from, to, stride); }
+extern "C" __global__ void to_fp32(const half* from, float* to, int stride) {
+    convert(from, to, stride);
+}

@@ -16,8 +16,9 @@ DEVICE float2 times(float2 a, float2 b) {
 DEVICE int padded(int point) { return point + point / 16; }
 
 extern "C" __global__ void __launch_bounds__(32 * FBANK_BLOCK_FRAMES)
-fbank(const float* waveform, const float2* window, const float2* twiddles, const float4* weights,
-      const int* first_bins, float* energies, int frames, int row_stride) {
+    fbank(const float* waveform, const float2* window, const float2* twiddles,
+          const float4* weights, const int* first_bins, float* energies, int frames,
+          int row_stride) {
     __shared__ float2 spectra[FBANK_BLOCK_FRAMES][POINTS + POINTS / 16];
     __shared__ float powers[FBANK_BLOCK_FRAMES][POINTS + MEL_BINS];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -75,7 +76,8 @@ fbank(const float* waveform, const float2* window, const float2* twiddles, const
 #pragma unroll
     for (int r = 0; r < 8; ++r) {
         const int bin = 32 * r + lane;
-        const float2 a = spectra[warp][padded(bin)], b = spectra[warp][padded((POINTS - bin) % POINTS)];
+        const float2 a = spectra[warp][padded(bin)],
+                     b = spectra[warp][padded((POINTS - bin) % POINTS)];
         const float2 odd = times(make_float2(a.y + b.y, b.x - a.x), twiddles[bin]);
         const float real = a.x + b.x + odd.x, imaginary = a.y - b.y + odd.y;
         powers[warp][bin] = 0.25f * (real * real + imaginary * imaginary);
@@ -91,6 +93,7 @@ fbank(const float* waveform, const float2* window, const float2* twiddles, const
             const float4 w = weights[(mel * MEL_BINS + i) / 4];
             energy += w.x * power[i] + w.y * power[i + 1] + w.z * power[i + 2] + w.w * power[i + 3];
         }
-        energies[(blockIdx.y * frames + frame) * MELS + mel] = __logf(larger(energy, 1.1920929e-7f));
+        energies[(blockIdx.y * frames + frame) * MELS + mel] =
+            __logf(larger(energy, 1.1920929e-7f));
     }
 }

@@ -4,9 +4,9 @@
 #include "ptx.cuh"
 #include "sizes.cuh"
 
-extern "C" __global__ void __launch_bounds__(MELS * FEATURE_RUNS)
-span_features(const float* energies, const int* first_frames, const int* valid_frames,
-              float* features, int frames) {
+extern "C" __global__ void __launch_bounds__(MELS* FEATURE_RUNS)
+    span_features(const float* energies, const int* first_frames, const int* valid_frames,
+                  float* features, int frames) {
     __shared__ float shares[FEATURE_RUNS][MELS], changes[FEATURE_RUNS][MELS];
     const int mel = threadIdx.x % MELS, run = threadIdx.x / MELS, valid = valid_frames[blockIdx.y];
     const float* __restrict__ x = energies + first_frames[blockIdx.y] * MELS + mel;
@@ -20,12 +20,14 @@ span_features(const float* energies, const int* first_frames, const int* valid_f
     };
 
     const int block_start = blockIdx.x * FEATURE_RUNS * FEATURE_RUN_FRAMES;
-    const int start = block_start + run * FEATURE_RUN_FRAMES, end = min(start + FEATURE_RUN_FRAMES, frames);
+    const int start = block_start + run * FEATURE_RUN_FRAMES,
+              end = min(start + FEATURE_RUN_FRAMES, frames);
     // Sums are of the distance from the first frame, so a constant span gives exact zeros.
     const float first = x[0];
     float share = 0.0f, changed = 0.0f;
 #pragma unroll 8
-    for (int t = run; t < count; t += FEATURE_RUNS) share += x[(mean_start(block_start) + t) * MELS] - first;
+    for (int t = run; t < count; t += FEATURE_RUNS)
+        share += x[(mean_start(block_start) + t) * MELS] - first;
 #pragma unroll 5
     for (int t = start; t < end; ++t) changed += change(t);
     shares[run][mel] = share, changes[run][mel] = changed;

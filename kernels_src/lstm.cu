@@ -8,8 +8,8 @@
 #include "planes.cuh"
 
 extern "C" __global__ void __launch_bounds__(4 * HIDDEN, 1)
-lstm(const float4* gates, const unsigned* recurrent, unsigned* output, int gates_stride,
-     int output_stride, int step_rows, int length) {
+    lstm(const float4* gates, const unsigned* recurrent, unsigned* output, int gates_stride,
+         int output_stride, int step_rows, int length) {
     __shared__ uint4 hidden[2][HIDDEN / 8 * LSTM_BLOCK_WINDOWS];  // [plane, window], in turn
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, backward = blockIdx.y;
     const int unit = backward * HIDDEN + threadIdx.x / 4, pair = lane % 4;
@@ -33,7 +33,7 @@ lstm(const float4* gates, const unsigned* recurrent, unsigned* output, int gates
     float cells[2] = {};
     // Gates are loaded two steps ahead: a step is shorter than a trip to device memory.
     float4 ahead[2][2];
-    const auto load = [&](int step, float4 (&to)[2]) {
+    const auto load = [&](int step, float4(&to)[2]) {
         if (step < length) to[0] = gates[0], to[1] = gates[4];
         gates += advance;
     };
@@ -46,7 +46,8 @@ lstm(const float4* gates, const unsigned* recurrent, unsigned* output, int gates
         for (int odd = 0; odd < 2; ++odd) {
             if (even + odd == length) return;
             const float4 left = ahead[odd][0], right = ahead[odd][1];
-            float sums[2][4] = {{left.x, right.x, left.y, right.y}, {left.z, right.z, left.w, right.w}};
+            float sums[2][4] = {{left.x, right.x, left.y, right.y},
+                                {left.z, right.z, left.w, right.w}};
             load(even + odd + 2, ahead[odd]);
 #pragma unroll
             for (int k = 0; k < HIDDEN / 16; k += 2) {
@@ -54,12 +55,14 @@ lstm(const float4* gates, const unsigned* recurrent, unsigned* output, int gates
                 load_matrices(h, hidden[odd] + 16 * k + column_unit);
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    mma_16x8x16(sums[i % 2], weights[i % 2][k + i / 2], h[i / 2 * 2], h[i / 2 * 2 + 1]);
+                    mma_16x8x16(sums[i % 2], weights[i % 2][k + i / 2], h[i / 2 * 2],
+                                h[i / 2 * 2 + 1]);
             }
             uint4* next = hidden[1 - odd];
 #pragma unroll
             for (int j = 0; j < 2; ++j) {
-                const float4 mine = make_float4(sums[0][j], sums[0][2 + j], sums[1][j], sums[1][2 + j]);
+                const float4 mine =
+                    make_float4(sums[0][j], sums[0][2 + j], sums[1][j], sums[1][2 + j]);
                 reinterpret_cast<half*>(next + warp * LSTM_BLOCK_WINDOWS + pair + 4 * j)[lane / 4] =
                     __float2half(lstm_cell(mine, cells[j]));
             }

@@ -9,9 +9,9 @@
 #include "sizes.cuh"
 
 extern "C" __global__ void __launch_bounds__(COOPERATIVE_THREADS)
-lstm_cooperative(const float4* gates, const float* recurrent, float4* output, int gates_stride,
-                 int output_stride, int step_rows, int length, int windows, int tile_rows,
-                 int first_tile, int backward) {
+    lstm_cooperative(const float4* gates, const float* recurrent, float4* output, int gates_stride,
+                     int output_stride, int step_rows, int length, int windows, int tile_rows,
+                     int first_tile, int backward) {
     constexpr int QUARTER = HIDDEN / 4;
     __shared__ float4 weights[4][QUARTER][4];  // [warp, k, quarter] of [i, f, c, o]
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, quarter = lane / 8;
@@ -31,13 +31,14 @@ lstm_cooperative(const float4* gates, const float* recurrent, float4* output, in
         const int first_row = (backward ? length - 1 - step : step) * step_rows + first_window;
         float4 mine = {};
 #pragma unroll 1
-        for (int eighth = 0; step > 0 && 8 * eighth < min(tile_rows, windows - first_window); ++eighth) {
+        for (int eighth = 0; step > 0 && 8 * eighth < min(tile_rows, windows - first_window);
+             ++eighth) {
             float sums[4] = {};
 #pragma unroll
             for (int k = 0; k < QUARTER; k += 4) {
                 // Other blocks wrote this, so it must not come from L1.
-                const float4 h = __ldcg(hidden + (k / 4 * output_stride + first_row - advance
-                                                  + 8 * eighth + lane % 8));
+                const float4 h = __ldcg(
+                    hidden + (k / 4 * output_stride + first_row - advance + 8 * eighth + lane % 8));
                 const float values[4] = {h.x, h.y, h.z, h.w};
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
@@ -54,7 +55,8 @@ lstm_cooperative(const float4* gates, const float* recurrent, float4* output, in
         if (lane < tile_rows && first_window + lane < windows) {
             const float4 x = gates[unit * gates_stride + first_row + lane];
             reinterpret_cast<float*>(output + (plane * output_stride + first_row + lane))[warp] =
-                lstm_cell(make_float4(x.x + mine.x, x.y + mine.y, x.z + mine.z, x.w + mine.w), cell);
+                lstm_cell(make_float4(x.x + mine.x, x.y + mine.y, x.z + mine.z, x.w + mine.w),
+                          cell);
         }
         cooperative_groups::this_grid().sync();
     }

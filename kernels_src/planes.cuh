@@ -13,8 +13,8 @@ constexpr int UNIT = 16 / sizeof(T);
 
 template <class T>
 DEVICE T* element(T* planes, int stride, int row, int channel) {
-    return planes + static_cast<long long>(channel / UNIT<T> * stride + row) * UNIT<T>
-           + channel % UNIT<T>;
+    return planes + static_cast<long long>(channel / UNIT<T> * stride + row) * UNIT<T> +
+           channel % UNIT<T>;
 }
 
 DEVICE float2 load_pair(const float* from) { return *reinterpret_cast<const float2*>(from); }

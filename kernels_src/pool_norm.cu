@@ -15,15 +15,16 @@ struct PoolNormArguments {
     const int* starts;  // in seconds
     const float2* wave_norms;
     const float4* filter_sums;
-    int input_stride, input_window_rows, output_stride, output_window_rows, output_step_rows, length;
+    int input_stride, input_window_rows, output_stride, output_window_rows, output_step_rows,
+        length;
 };
 
 extern "C" __global__ void __launch_bounds__(NORM_THREADS, 1) pool_norm(const PoolNormArguments a) {
     constexpr int STEPS = (SINC_FRAMES + NORM_THREADS - 1) / NORM_THREADS;
     const int window = blockIdx.x / 2, plane = 2 * blockIdx.y + blockIdx.x % 2;
     const bool sinc = a.starts;
-    const int first_row = sinc ? a.starts[window] * (SAMPLE_RATE / SINC_STRIDE)
-                               : window * a.input_window_rows;
+    const int first_row =
+        sinc ? a.starts[window] * (SAMPLE_RATE / SINC_STRIDE) : window * a.input_window_rows;
     const float4* rows = a.input + (plane * a.input_stride + first_row);
     const float2 wave_norm = sinc ? a.wave_norms[window] : float2{};
     const float4 filter_sums = sinc ? a.filter_sums[plane] : float4{};

@@ -5,8 +5,8 @@
 #include "planes.cuh"
 
 extern "C" __global__ void __launch_bounds__(STATS_CHANNELS / 2 * TRUNK_ROWS, 2)
-stats_pool(const Real* trunk, const int* first_rows, const unsigned char* masks, Real* statistics,
-           int trunk_stride, int statistics_stride) {
+    stats_pool(const Real* trunk, const int* first_rows, const unsigned char* masks,
+               Real* statistics, int trunk_stride, int statistics_stride) {
     constexpr int PAIRS = UNIT<Real> / 2, PITCH = TRUNK_ROWS + 1;
     __shared__ float weights[LOCAL_SPEAKERS * TRUNK_FRAMES];
     for (int i = threadIdx.x; i < LOCAL_SPEAKERS * TRUNK_FRAMES; i += blockDim.x)
@@ -14,8 +14,8 @@ stats_pool(const Real* trunk, const int* first_rows, const unsigned char* masks,
     __syncthreads();
 
     const int mel = threadIdx.x / PAIRS % TRUNK_ROWS;
-    const int channel = blockIdx.y * STATS_CHANNELS + threadIdx.x / (PAIRS * TRUNK_ROWS) * UNIT<Real>
-                        + threadIdx.x % PAIRS * 2;
+    const int channel = blockIdx.y * STATS_CHANNELS +
+                        threadIdx.x / (PAIRS * TRUNK_ROWS) * UNIT<Real> + threadIdx.x % PAIRS * 2;
     const Real* first = element(trunk, trunk_stride, first_rows[blockIdx.x] + mel, channel);
     const auto each_frame = [&](auto take) {
 #pragma unroll 5
@@ -28,9 +28,12 @@ stats_pool(const Real* trunk, const int* first_rows, const unsigned char* masks,
 
     float counts[LOCAL_SPEAKERS] = {};
     float2 means[LOCAL_SPEAKERS] = {}, squares[LOCAL_SPEAKERS] = {};
-    each_frame([&](int s, float w, float2 x) { counts[s] += w, means[s].x += w * x.x, means[s].y += w * x.y; });
+    each_frame([&](int s, float w, float2 x) {
+        counts[s] += w, means[s].x += w * x.x, means[s].y += w * x.y;
+    });
 #pragma unroll
-    for (int s = 0; s < LOCAL_SPEAKERS; ++s) means[s].x /= counts[s] + 1e-8f, means[s].y /= counts[s] + 1e-8f;
+    for (int s = 0; s < LOCAL_SPEAKERS; ++s)
+        means[s].x /= counts[s] + 1e-8f, means[s].y /= counts[s] + 1e-8f;
     each_frame([&](int s, float w, float2 x) {
         x.x -= means[s].x, x.y -= means[s].y;
         squares[s].x += w * x.x * x.x, squares[s].y += w * x.y * x.y;
@@ -42,7 +45,8 @@ stats_pool(const Real* trunk, const int* first_rows, const unsigned char* masks,
         const float freedom = fmaxf(counts[s] - 1.0f, 1.0f);
         const int row = blockIdx.x * LOCAL_SPEAKERS + s, feature = mel * TRUNK_CHANNELS + channel;
         store_pair(element(statistics, statistics_stride, row, feature), means[s]);
-        store_pair(element(statistics, statistics_stride, row, TRUNK_ROWS * TRUNK_CHANNELS + feature),
-                   make_float2(sqrtf(squares[s].x / freedom), sqrtf(squares[s].y / freedom)));
+        store_pair(
+            element(statistics, statistics_stride, row, TRUNK_ROWS * TRUNK_CHANNELS + feature),
+            make_float2(sqrtf(squares[s].x / freedom), sqrtf(squares[s].y / freedom)));
     }
 }

@@ -10,7 +10,8 @@ struct Stem {
 };
 
 extern "C" __global__ void __launch_bounds__(ROW_THREADS)
-stem(const float* features, Real* output, int stride, int rows, const ImageGrid grid, const Stem layer) {
+    stem(const float* features, Real* output, int stride, int rows, const ImageGrid grid,
+         const Stem layer) {
     const int row = blockIdx.x * ROW_THREADS + threadIdx.x;
     if (row >= rows) return;
     const Pixel pixel(grid, row);

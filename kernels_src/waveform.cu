@@ -7,7 +7,7 @@
 //   waveform [rows x 10] f32  ->  planes [rows, 16 floats or 32 halves]
 // Halves are [high, low, high], to meet filters that are [high, high, low]. One thread a row.
 extern "C" __global__ void __launch_bounds__(ROW_THREADS)
-wave_rows(const float* waveform, const float* levels, Real* planes, int stride, int rows) {
+    wave_rows(const float* waveform, const float* levels, Real* planes, int stride, int rows) {
     const int row = blockIdx.x * ROW_THREADS + threadIdx.x;
     if (row >= rows) return;
     const float level = levels[row / (SAMPLE_RATE / SINC_STRIDE)];
@@ -32,8 +32,8 @@ wave_rows(const float* waveform, const float* levels, Real* planes, int stride, 
 //   waveform, starts [windows] in seconds  ->  norms [windows, 2] f32
 // One block a window.
 extern "C" __global__ void __launch_bounds__(NORM_THREADS)
-wave_norms(const float* waveform, const float* levels, const int* starts, float2* norms,
-           float weight, float bias) {
+    wave_norms(const float* waveform, const float* levels, const int* starts, float2* norms,
+               float weight, float bias) {
     const int start = starts[blockIdx.x];
     const float4* samples = reinterpret_cast<const float4*>(waveform + start * SAMPLE_RATE);
     const float level = levels[start];

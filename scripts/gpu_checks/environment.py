@@ -9,6 +9,9 @@ import sys
 import venv
 from pathlib import Path
 
+from packaging.tags import sys_tags
+from packaging.utils import parse_wheel_filename
+
 from gpu_checks import ROOT
 
 
@@ -20,7 +23,11 @@ def create(folder: Path, wheels: list[Path]) -> None:
     (next(folder.glob("lib/python*/site-packages")) / "zz_machine.pth").write_text("".join(lines))
     pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
     pip += ["--ignore-installed", "--disable-pip-version-check", "--root-user-action=ignore"]
-    subprocess.run([*pip, *wheels], check=True)
+    # A rehearsal's Python need not be the one that was packed for, and has its own copies.
+    foreign = [w for w in wheels if parse_wheel_filename(w.name)[3].isdisjoint(sys_tags())]
+    for wheel in foreign:
+        print(f"{wheel.name} is for another Python, and is left out.")
+    subprocess.run([*pip, *(w for w in wheels if w not in foreign)], check=True)
     subprocess.run([*pip, "--no-build-isolation", "--editable", ROOT], check=True)
 
 

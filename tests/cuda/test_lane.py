@@ -6,16 +6,19 @@ from functools import partial
 import numpy as np
 import pytest
 import soundfile as sf
+from safetensors.numpy import load_file, save_file
 from support.gpu import each_tier
 
 from speakrs_py.cuda.boundaries import BOUNDARIES, library_stage
 from speakrs_py.cuda.buffers import Allocation
 from speakrs_py.cuda.candidates import CANDIDATES
+from speakrs_py.cuda.driver import Device
 from speakrs_py.cuda.engine import GpuEngine
 from speakrs_py.cuda.lane import GpuLane
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.embedding import WindowAnalyzer
 from speakrs_py.errors import DeviceMemoryError
+from speakrs_py.models import Models
 from speakrs_py.networks.cpu import CpuLane
 from speakrs_py.windows import Batch, Stretch, stretches
 
@@ -105,10 +108,6 @@ def test_a_window_whose_samples_overflow_fp16_is_redone_in_fp32(device, models, 
 
 @pytest.mark.gpu
 def test_an_embedding_that_overflows_fp16_is_redone_in_fp32(device, standin, speech, tmp_path):
-    from safetensors.numpy import load_file, save_file
-
-    from speakrs_py.models import Models
-
     for path in standin.iterdir():
         (tmp_path / path.name).symlink_to(path)
     weights = tmp_path / "wespeaker-multimask-tail.safetensors"
@@ -156,3 +155,26 @@ def test_the_engine_keeps_under_its_memory_limit_or_says_what_it_needs(models):
         DeviceMemoryError, match=r"100 MiB of memory can be had.*at least 1\d\d MiB"
     ):
         GpuEngine(0, models, max_memory=100 << 20)
+
+
+@pytest.mark.gpu(memory="300M")
+def test_a_card_fuller_than_it_said_gives_a_smaller_workspace_and_the_same_result(
+    device, models, speech, monkeypatch
+):
+    batch = Batch((Stretch(speech[:160_000]),))
+    monkeypatch.setattr(Device, "free_bytes", 8 << 30)
+    with closing(GpuEngine(0, models)) as engine:
+        (lane,) = engine.lanes
+        classes = lane.segment(batch)
+    assert np.array_equal(classes, open_lane(device, models, "sm80").segment(batch))
+
+
+@pytest.mark.gpu
+def test_batches_of_ever_new_sizes_hold_no_more_on_the_device(device, models, monkeypatch):
+    monkeypatch.setattr("speakrs_py.cuda.lane._PLANS_KEPT", 2)
+    lane, held = open_lane(device, models), []
+    for seconds in range(10, 18):
+        for _ in range(2):  # the second run makes a graph
+            lane.filterbank(Batch((Stretch(np.ones(seconds * 16_000, np.float32)),)))
+        held.append((len(device._held), device.allocated_bytes))
+    assert held[0] < held[1] == held[-1]
