@@ -23,7 +23,7 @@ _BATCH_S = BATCH_WINDOWS * BATCH_S_PER_WINDOW
 _BATCH_FRAMES = fbank_frames(_BATCH_S * SAMPLE_RATE)
 # What a lane holds beside its workspace: a batch's samples and its filterbank.
 FIXED_BYTES = 4 * (_BATCH_S * (SAMPLE_RATE + 1) + _BATCH_FRAMES * MELS)
-_PLANS_KEPT = 256
+_PLANS_KEPT = 64
 
 Program = TypeVar("Program", bound=Plan)
 
