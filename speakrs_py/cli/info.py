@@ -31,6 +31,12 @@ def info(
         return
     print(f"driver: CUDA {driver.version_text(driver.driver_version())}")
     usable = [card for card in cards if _describe(card)]
+    if len(cards) > 1:
+        for card in cards:
+            peers = [f"cuda:{c.ordinal}" for c in cards if c is not card and card.reaches(c)]
+            print(
+                f"cuda:{card.ordinal} reaches the memory of {', '.join(peers) or 'no other card'}"
+            )
     if not usable:
         return
     try:

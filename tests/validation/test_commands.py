@@ -74,6 +74,17 @@ def test_info_describes_the_card_even_with_no_models(monkeypatch, tmp_path):
     assert "without the models" in text
 
 
+@pytest.mark.gpu("sm75,sm80,sm75", simulated=True)
+def test_info_says_which_cards_reach_each_other(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    text = subprocess.check_output([*SPEAKRS_PY, "info"], env=os.environ | offline, text=True)
+    assert [line for line in text.splitlines() if "reaches" in line] == [
+        "cuda:0 reaches the memory of cuda:2",
+        "cuda:1 reaches the memory of no other card",
+        "cuda:2 reaches the memory of cuda:0",
+    ]
+
+
 @pytest.mark.parametrize(("command", "status"), [("validate", 1), ("tune", 1), ("info", 0)])
 def test_with_no_gpu_each_says_so_before_it_looks_for_models(command, status, tmp_path):
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
