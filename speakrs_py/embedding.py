@@ -64,12 +64,12 @@ class WindowAnalyzer:
 
     def _embed(self, lane: Lane, batch: Batch, windows: np.ndarray, bits: np.ndarray) -> np.ndarray:
         if self._custom:
-            selected = _window_spans(batch, windows, speaker_masks(bits, FBANK_FRAMES))
+            selected = window_spans(batch, windows, speaker_masks(bits, FBANK_FRAMES))
             return self._custom.embed(lane.filterbank(batch), selected)
         masks = speaker_masks(bits, TRUNK_FRAMES)
         if not self._shares_trunk:
-            return lane.embed(batch, [_window_spans(batch, windows, masks)])[0]
-        members, spans = zip(*_stretch_spans(batch, windows, masks), strict=True)
+            return lane.embed(batch, [window_spans(batch, windows, masks)])[0]
+        members, spans = zip(*stretch_spans(batch, windows, masks), strict=True)
         embeddings = np.empty((len(windows), LOCAL_SPEAKERS, EMBEDDING_SIZE), np.float32)
         embeddings[np.concatenate(members)] = np.concatenate(lane.embed(batch, spans))
         return embeddings
@@ -87,7 +87,8 @@ def speaker_masks(bits: np.ndarray, size: int) -> np.ndarray:
     return ((resized[:, None] & compared[..., None]) == speakers).view(np.uint8)
 
 
-def _window_spans(batch: Batch, windows: np.ndarray, masks: np.ndarray) -> Spans:
+def window_spans(batch: Batch, windows: np.ndarray, masks: np.ndarray) -> Spans:
+    """A span for each of `windows`."""
     starts_s = batch.window_starts_s[windows]
     first = starts_s * _FBANK_RATE
     valid = _valid_ends(batch)[_stretches_at(batch, starts_s)] - first
@@ -95,7 +96,7 @@ def _window_spans(batch: Batch, windows: np.ndarray, masks: np.ndarray) -> Spans
     return Spans(FBANK_FRAMES, first, valid.clip(0, FBANK_FRAMES), pools, pools * 0, masks)
 
 
-def _stretch_spans(
+def stretch_spans(
     batch: Batch, windows: np.ndarray, masks: np.ndarray
 ) -> list[tuple[np.ndarray, Spans]]:
     """A span for each stretch with speech, grouped by length, with its places in `windows`."""

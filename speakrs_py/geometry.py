@@ -7,6 +7,7 @@ WINDOW_SAMPLES = WINDOW_S * SAMPLE_RATE
 LOCAL_SPEAKERS = 3
 
 # Segmentation
+SINC_STRIDE = 10  # samples
 FRAMES = 589  # per window
 FRAME_STEP_S = 0.016875
 FRAME_LENGTH_S = 0.0619375
@@ -16,6 +17,7 @@ POWERSET = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (1, 0, 1), (0
 FBANK_LENGTH = 400  # samples
 FBANK_HOP = 160
 FBANK_FRAMES = 998  # per window
+FFT_SIZE = 512
 MELS = 80
 
 # ResNet34

@@ -16,6 +16,7 @@ from speakrs_py.archive.inputs import Input
 from speakrs_py.cli.common import printable
 from speakrs_py.cli.report import PlainReport
 from speakrs_py.errors import SpeakrsError
+from speakrs_py.output.text import short_clock
 from speakrs_py.result import Diarization
 from speakrs_py.scheduling.job import Progress
 
@@ -89,7 +90,7 @@ class TerminalReport(PlainReport):
             self._bar.stop()
 
     def summarize(self) -> None:
-        took = f"{_clock(self._audio_s)} of audio in {time.monotonic() - self._began:.1f} s"
+        took = f"{short_clock(self._audio_s)} of audio in {time.monotonic() - self._began:.1f} s"
         if self._last and self.finished_count == 1:
             self._console.print(Text(f"{printable(self._last.name)}: {took}", "bold"))
             self._console.print(_speakers(self._last) if self._last.speakers else "No speech found")
@@ -121,7 +122,9 @@ class _TimeLeft(progress.ProgressColumn):
     def render(self, task: progress.Task) -> Text:
         if "ends_s" not in task.fields:
             return Text()
-        return Text(f"{_clock(max(0, task.fields['ends_s'] - (task.elapsed or 0)))} left", "cyan")
+        return Text(
+            f"{short_clock(max(0, task.fields['ends_s'] - (task.elapsed or 0)))} left", "cyan"
+        )
 
 
 def _speakers(result: Diarization) -> Table:
@@ -132,7 +135,7 @@ def _speakers(result: Diarization) -> Table:
         share = talk_s / (seconds.total() or 1)
         table.add_row(
             Text(printable(speaker)),
-            _clock(talk_s),
+            short_clock(talk_s),
             f"{turns[speaker]:,}",
             f"{share:.0%}",
             Text("━" * round(share * _SHARE_BAR), "cyan"),
@@ -140,9 +143,3 @@ def _speakers(result: Diarization) -> Table:
     if len(seconds) > _TABLE_ROWS:
         table.add_row(f"and {len(seconds) - _TABLE_ROWS} more")
     return table
-
-
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours:,}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"

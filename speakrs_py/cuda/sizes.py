@@ -8,11 +8,9 @@ ROW_THREADS = 256
 # Rows before the first plane and after the last that a convolution may load, and never uses.
 SLACK_ROWS = 768
 
-FFT_SIZE = 512
 MEL_BINS = 16  # the widest filter
 FBANK_BLOCK_FRAMES = 8
 
-SINC_STRIDE = 10
 SINC_TAPS = 26  # rows of SINC_STRIDE samples
 SINC_CHANNELS = 80
 SINC_FRAMES = 5325  # per window, after pooling

@@ -13,6 +13,7 @@ import numpy as np
 from speakrs_py.geometry import (
     FBANK_HOP,
     SAMPLE_RATE,
+    SINC_STRIDE,
     TRUNK_CHANNELS,
     TRUNK_FRAMES,
     TRUNK_ROWS,
@@ -29,8 +30,7 @@ from speakrs_py.networks.spans import span_features
 from speakrs_py.windows import Batch
 
 _GROUP_WINDOWS = 4  # share a sinc convolution and an LSTM run; larger groups fall out of the cache
-_SINC_STRIDE = 10
-_SINC_FRAMES = 15_975  # per window
+_SINC_OUTPUTS = 15_975  # per window, before pooling
 _NORM_EPSILON = 1e-5
 _TRUNK_REACH = 14  # how many trunk frames to each side the ResNet34 sees
 _PIECE_FRAMES = 500  # the most trunk frames in one task, which bounds its memory
@@ -68,15 +68,14 @@ class CpuLane:
     def _classes(self, samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """A window's waveform norm is affine, so it can follow a convolution that windows share."""
         samples = samples[starts[0] : starts[-1] + WINDOW_SAMPLES]
-        samples = (
-            samples - samples.mean()
-        )  # a large offset would cost the convolution its precision
+        # A large offset would cost the convolution its precision.
+        samples = samples - samples.mean()
         filtered = self._run("sinc", samples[None])
         features = []
         for start in starts - starts[0]:
             window = samples[start : start + WINDOW_SAMPLES]
             scale = self._wave_norm.weight / np.sqrt(window.var() + _NORM_EPSILON)
-            x = filtered[..., start // _SINC_STRIDE :][..., :_SINC_FRAMES] * scale
+            x = filtered[..., start // SINC_STRIDE :][..., :_SINC_OUTPUTS] * scale
             x += (self._wave_norm.bias - window.mean() * scale) * self._sinc_gains
             features.append(self._run("after_sinc", x))
         scores = self._run("dense", self._run("lstm", np.concatenate(features)))

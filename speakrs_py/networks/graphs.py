@@ -6,8 +6,10 @@ from onnx import TensorProto
 from speakrs_py.geometry import (
     FBANK_HOP,
     FBANK_LENGTH,
+    FFT_SIZE,
     LOCAL_SPEAKERS,
     MELS,
+    SINC_STRIDE,
     TRUNK_CHANNELS,
     TRUNK_ROWS,
 )
@@ -21,7 +23,7 @@ def fbank(g: Graph, _: object) -> str:
     # Everything up to the Fourier transform is linear, so row n is the spectrum of sample n alone.
     frames = np.eye(FBANK_LENGTH) - 1 / FBANK_LENGTH
     frames -= mel.PRE_EMPHASIS * np.hstack([frames[:, :1], frames[:, :-1]])
-    spectra = np.fft.rfft(frames * mel.PCM_SCALE * mel.hamming_window(), mel.FFT_SIZE)
+    spectra = np.fft.rfft(frames * mel.PCM_SCALE * mel.hamming_window(), FFT_SIZE)
     basis = np.hstack([spectra.real, spectra.imag])
     filters = np.tile(mel.mel_filters().T.astype(np.float64), (2, 1))
 
@@ -111,7 +113,7 @@ def _swap(g: Graph, x: str) -> str:
 
 
 def _sinc(g: Graph, x: str, weights: SegmentationWeights) -> str:
-    return g("Conv", x, weights.sinc[:, None], strides=[10])
+    return g("Conv", x, weights.sinc[:, None], strides=[SINC_STRIDE])
 
 
 def _pool_norm(g: Graph, x: str, norm: Affine) -> str:

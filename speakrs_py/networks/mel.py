@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from speakrs_py.geometry import FBANK_LENGTH, MELS, SAMPLE_RATE
+from speakrs_py.geometry import FBANK_LENGTH, FFT_SIZE, MELS, SAMPLE_RATE
 
-FFT_SIZE = 512
 PCM_SCALE = 32768
 PRE_EMPHASIS = 0.97
 LOWEST_HZ = 20

@@ -25,4 +25,4 @@ def short_clock(seconds: float) -> str:
     minutes, whole = divmod(round(seconds), 60)
     if minutes < 60:
         return f"{minutes}:{whole:02}"
-    return f"{minutes // 60}:{minutes % 60:02}:{whole:02}"
+    return f"{minutes // 60:,}:{minutes % 60:02}:{whole:02}"

@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from speakrs_py.cuda.boundaries import SEGMENTATION
+from speakrs_py.embedding import stretch_spans, window_spans
 from speakrs_py.geometry import (
-    FBANK_HOP,
     LOCAL_SPEAKERS,
     MELS,
     SAMPLE_RATE,
     TRUNK_FRAMES,
-    TRUNK_STRIDE,
     WINDOW_S,
     WINDOW_SAMPLES,
-    fbank_frames,
 )
 from speakrs_py.lane import Spans
 from speakrs_py.models import Models
@@ -89,7 +87,7 @@ class Cases:
             return replace(speech, name=name, inputs=rounded, compute=compute, stored="fp16")
 
         batch = _batch(name, windows, few=boundary not in SEGMENTATION)
-        spans = _one_span(batch) if name == "span" else _window_spans(batch)
+        spans = _spans(batch, shared=name == "span")
         case = partial(Case, boundary, name, batch.windows, stored=None if windows else "fp32")
         if boundary == "fbank":
             samples = batch.samples()[None]
@@ -168,29 +166,15 @@ def _windows(batch: Batch) -> np.ndarray:
     return np.stack([samples[s * SAMPLE_RATE :][:WINDOW_SAMPLES] for s in batch.window_starts_s])
 
 
-def _window_spans(batch: Batch) -> Spans:
-    """Exact mode: each window is a span."""
-    frames, pools = fbank_frames(WINDOW_SAMPLES), np.arange(batch.windows)
-    valid = [
-        min(frames, fbank_frames(len(stretch.samples) - window * SAMPLE_RATE))
-        for stretch in batch.stretches
-        for window in range(stretch.windows)
-    ]
-    first = batch.window_starts_s * SAMPLE_RATE // FBANK_HOP
-    return Spans(frames, first, np.array(valid), pools, 0 * pools, _masks(batch.windows))
+def _spans(batch: Batch, shared: bool) -> Spans:
+    """Of every window, as exact mode makes them, or as fast mode does for one stretch."""
+    chosen = batch, np.arange(batch.windows), _masks(batch.windows)
+    return stretch_spans(*chosen)[0][1] if shared else window_spans(*chosen)
 
 
 def _apart(spans: Spans) -> Spans:
     """The same in a filterbank of separate windows."""
     return replace(spans, first_frames=spans.pool_spans * spans.frames)
-
-
-def _one_span(batch: Batch) -> Spans:
-    """Fast mode: the windows of a batch of one stretch share a span."""
-    offsets = batch.window_starts_s * SAMPLE_RATE // FBANK_HOP // TRUNK_STRIDE
-    valid = np.array([fbank_frames(len(batch.stretches[0].samples))])
-    frames = fbank_frames(batch.seconds * SAMPLE_RATE)
-    return Spans(frames, 0 * valid, valid, 0 * offsets, offsets, _masks(batch.windows))
 
 
 def _masks(windows: int) -> np.ndarray:

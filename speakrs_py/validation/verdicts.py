@@ -18,7 +18,7 @@ from speakrs_py.models.cache import recall, remember, sha256
 from speakrs_py.validation.catalogue import label
 
 _PACKAGE = Path(__file__).parents[1]
-_CODE = ("geometry.py", "cuda/**/*.py", "networks/*.py", "validation/*.py")
+_CODE = ("geometry.py", "embedding.py", "cuda/**/*.py", "networks/*.py", "validation/*.py")
 _DRIVER_BUILD = Path("/proc/driver/nvidia/version")
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.plan import Plan
-from speakrs_py.cuda.sizes import FBANK_BLOCK_FRAMES, FFT_SIZE, MEL_BINS
+from speakrs_py.cuda.sizes import FBANK_BLOCK_FRAMES, MEL_BINS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Energies, Waveforms
 from speakrs_py.errors import ShapeError
-from speakrs_py.geometry import FBANK_LENGTH, MELS, WINDOW_SAMPLES, ceil_div, fbank_frames
+from speakrs_py.geometry import FBANK_LENGTH, FFT_SIZE, MELS, WINDOW_SAMPLES, ceil_div, fbank_frames
 from speakrs_py.networks.mel import hamming_window, mel_filters
 
 MOST_WINDOWS = 32

@@ -69,8 +69,7 @@ class Fused:
     def __init__(self, toolkit: Toolkit, block: ResnetBlock) -> None:
         self._first, self._second = (
             _FusedConv(toolkit, FUSED_BLOCK, taps(layer), layer.bias)
-            for layer in block[:2]
-            if layer
+            for layer in (block.conv1, block.conv2)
         )
         self._second.kernel.allow_shared_bytes(self._SHARED_BYTES)
 

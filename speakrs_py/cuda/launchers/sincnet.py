@@ -12,12 +12,11 @@ from speakrs_py.cuda.sizes import (
     ROW_THREADS,
     SINC_CHANNELS,
     SINC_GAIN,
-    SINC_STRIDE,
     SINC_TAPS,
 )
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Sequences, Windows
-from speakrs_py.geometry import SAMPLE_RATE, WINDOW_SAMPLES, ceil_div
+from speakrs_py.geometry import SAMPLE_RATE, SINC_STRIDE, WINDOW_SAMPLES, ceil_div
 from speakrs_py.weights import SegmentationWeights
 
 
