@@ -1,6 +1,6 @@
 """Samples that the caller already holds."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class ArrayDecoder:
         self.expected_s: float | None = len(self._samples) / self.rate
         self.warnings: list[str] = []
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def blocks(self) -> Generator[np.ndarray]:
         step = block_frames(self.channels)
         for start in range(0, len(self._samples), step):
             yield self._samples[start : start + step]

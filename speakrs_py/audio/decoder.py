@@ -1,6 +1,6 @@
 """What each way of getting samples offers."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Protocol
 
 import numpy as np
@@ -24,7 +24,7 @@ class Decoder(Protocol):
     expected_s: float | None
     warnings: list[str]
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def blocks(self) -> Generator[np.ndarray]:
         """One pass from the start, as [frames, channels], cut every `block_frames`."""
 
 

@@ -2,24 +2,26 @@
 
 import contextlib
 import functools
-import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Generator, Iterable, Iterator
+from typing import IO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from speakrs_py.audio.decoder import CUT_OFF, MAX_S, Unreadable, block_frames
+from speakrs_py.audio.decoder import CUT_OFF, MAX_S, Unreadable
+from speakrs_py.audio.frames import as_blocks, silence
+from speakrs_py.audio.runs import in_runs
+from speakrs_py.audio.spare_cores import ahead
+from speakrs_py.audio.track import Track, container_kind
 
 _NOT_AUDIO = "not a recording in any known format, or too damaged to open"
 _GAP_S = 0.1  # timestamps that jump further ahead mark a pause in the sound
 _SPLICE_S = 10  # in a broadcast stream, a longer jump is a new clock
 _CUT_S = 0.5  # encoders pad by less
 _LEAST_BYTES_PER_S = 750  # of speech codecs
-_JOINED_FRAMES = 2**16
 
 
 class FfmpegDecoder:
@@ -74,47 +76,24 @@ class FfmpegDecoder:
                     break
         return ticks * tick_s or None
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def blocks(self) -> Generator[np.ndarray]:
         if self._used:  # opening again is exact, where seeking is not
             self.close()
             self._container = self._open()
         self._used = True
         stream = self._stream()
-        layout, size = stream.layout, block_frames(self.channels)
-        # Rate, format and layout can all change in mid-stream, where files were joined.
-        resamplers: dict[tuple, av.AudioResampler] = {}
-        ready = av.AudioFifo()
         try:
-            for frame in _joined(self._on_time(self._decoded(stream), stream)):
-                if (form := _form(frame)) not in resamplers:
-                    resamplers[form] = av.AudioResampler("flt", layout, self.rate)
-                for converted in resamplers[form].resample(frame):
-                    converted.pts = None
-                    ready.write(converted)
-                while block := ready.read(size):
-                    yield _samples(block)
+            with contextlib.closing(self._decoded(stream)) as frames:
+                yield from ahead(as_blocks(self._on_time(frames, stream), stream.layout, self.rate))
         except av.FFmpegError as error:
             raise Unreadable(f"the sound cannot be decoded: {error.strerror}") from None
-        if block := ready.read():
-            yield _samples(block)
 
-    def _decoded(self, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-        """Skips damaged packets, as a player does."""
-        good = bad = 0
-        try:
-            for packet in self._container.demux(stream):
-                try:
-                    frames = stream.decode(packet)
-                except av.FFmpegError:
-                    bad += 1
-                else:
-                    good += len(frames)
-                    yield from frames
-        except av.FFmpegError:
-            bad += 1
-        if bad > good:
+    def _decoded(self, stream: av.AudioStream) -> Generator[av.AudioFrame]:
+        track = Track(self._container, stream)
+        yield from in_runs(track)
+        if track.bad > track.good:
             raise Unreadable("the sound cannot be decoded: it is damaged or encrypted")
-        if bad:
+        if track.bad:
             self.warnings.append("the file is damaged or cut off; using what can be decoded")
 
     def _on_time(
@@ -126,11 +105,11 @@ class FfmpegDecoder:
         clock_s = (self._container.start_time or 0) / av.time_base
         known_warnings, missing_s = len(self.warnings), 0.0
         for index, frame in enumerate(frames):
-            gap_s = 0 if frame.time is None else frame.time - clock_s
+            gap_s = 0 if (time_s := frame.time) is None else time_s - clock_s
             if abs(gap_s) > _GAP_S:
                 if 0 < gap_s < longest_gap_s:
                     missing_s += gap_s if index else 0
-                    yield from _silence(gap_s, frame)
+                    yield from silence(gap_s, frame)
                 clock_s += gap_s
             clock_s += frame.samples / frame.rate
             yield frame
@@ -154,7 +133,7 @@ def _promised_s(stream: av.AudioStream) -> float:
     """The length that the file states, or 0 where FFmpeg guesses it from the bit rate."""
     container = stream.container
     assert isinstance(container, InputContainer)
-    kind = container.format.name.split(",")[0]
+    kind = container_kind(container)
     if kind == "matroska":
         if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
             return functools.reduce(lambda s, part: s * 60 + float(part), tag.groups(), 0.0)
@@ -162,35 +141,3 @@ def _promised_s(stream: av.AudioStream) -> float:
     # An MP3 has an encoder delay only if it has the header that also gives its length.
     stated = kind in ("mov", "flac", "asf", "nistsphere") or (kind == "mp3" and stream.start_time)
     return float((stream.duration or 0) * (stream.time_base or 0)) if stated else 0
-
-
-def _silence(seconds: float, like: av.AudioFrame) -> Iterator[av.AudioFrame]:
-    total = round(seconds * like.rate)
-    for start in range(0, total, _JOINED_FRAMES):
-        samples = min(_JOINED_FRAMES, total - start) * like.layout.nb_channels
-        frame = av.AudioFrame.from_ndarray(np.zeros((1, samples), np.float32), "flt", like.layout)
-        frame.rate = like.rate
-        yield frame
-
-
-def _form(frame: av.AudioFrame) -> tuple[str, int, int]:
-    return frame.format.name, frame.layout.nb_channels, frame.rate
-
-
-def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Converting a codec's small frames one by one would cost half as much again as decoding."""
-    for _, run in itertools.groupby(frames, _form):
-        waiting = av.AudioFifo()
-        for frame in run:
-            frame.pts = None
-            waiting.write(frame)
-            if waiting.samples >= _JOINED_FRAMES and (joined := waiting.read()):
-                yield joined
-        if joined := waiting.read():
-            yield joined
-
-
-def _samples(frame: av.AudioFrame) -> np.ndarray:
-    """A view of interleaved floats, where `to_ndarray` would copy."""
-    plane: Any = frame.planes[0]
-    return np.ndarray((frame.samples, frame.layout.nb_channels), np.float32, plane)

@@ -2,9 +2,10 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from numbers import Integral
 from typing import Literal, Self, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 import soundfile
@@ -14,6 +15,7 @@ from speakrs_py.audio.decoder import MAX_S, Unreadable
 from speakrs_py.audio.level import leveled
 from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
+from speakrs_py.audio.spare_cores import ahead, taking_a_share
 from speakrs_py.errors import AudioError, UsageError
 from speakrs_py.geometry import SAMPLE_RATE
 
@@ -43,6 +45,7 @@ class Recording:
         self.name, self.label = names(source)
         self._channel = channel
         self._warned: set[str] = set()
+        self._passes: WeakSet[Generator[np.ndarray]] = WeakSet()
         with self._naming_errors(), contextlib.ExitStack() as cleanup:
             self._decoder = open_decoder(source, sample_rate, cleanup)
             self.expected_s = self._decoder.expected_s
@@ -56,6 +59,7 @@ class Recording:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._end_pass()
         self._cleanup.close()
 
     def pieces(self, channel: Channel | None = None) -> Iterator[np.ndarray]:
@@ -63,10 +67,29 @@ class Recording:
 
         Each call ends the pass before it, so "split" is one call for each channel.
         """
+        self._end_pass()
+        self._passes.add(pieces := self._pieces(self._channel if channel is None else channel))
+        return pieces
+
+    def _end_pass(self) -> None:
+        """Its threads must be gone before the file is read again or closed."""
+        for pieces in self._passes:
+            pieces.close()
+
+    def _pieces(self, channel: Channel) -> Generator[np.ndarray]:
         rate = self._decoder.rate
-        with self._naming_errors():
-            columns = self._columns(self._channel if channel is None else channel)
-            yield from _resampled(leveled(lambda: mono(self._blocks(columns), rate), rate), rate)
+        with self._naming_errors(), taking_a_share(), contextlib.ExitStack() as decoding:
+            columns = self._columns(channel)
+
+            def one_pass() -> Iterator[np.ndarray]:
+                blocks = decoding.enter_context(contextlib.closing(self._decoder.blocks()))
+                return mono(_within_limit(blocks, columns, rate), rate)
+
+            if rate == SAMPLE_RATE:
+                yield from leveled(one_pass, rate)
+            else:
+                with contextlib.closing(ahead(leveled(one_pass, rate))) as mixed:
+                    yield from _resampled(mixed, rate)
         for warning in self._decoder.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -79,13 +102,6 @@ class Recording:
         if channel >= self.channels:
             raise Unreadable(f"there is no channel {channel}: it has {self.channels}, from 0")
         return slice(channel, channel + 1)
-
-    def _blocks(self, columns: slice) -> Iterator[np.ndarray]:
-        frames = 0
-        for block in self._decoder.blocks():
-            frames += len(block)
-            _check_length(frames / self._decoder.rate)
-            yield block[:, columns]
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -114,10 +130,15 @@ def _check_length(seconds: float) -> None:
         raise Unreadable(f"longer than the limit of {MAX_S // 3600} hours. Split it into parts")
 
 
+def _within_limit(blocks: Iterable[np.ndarray], columns: slice, rate: int) -> Iterator[np.ndarray]:
+    frames = 0
+    for block in blocks:
+        frames += len(block)
+        _check_length(frames / rate)
+        yield block[:, columns]
+
+
 def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-    if rate == SAMPLE_RATE:
-        yield from blocks
-        return
     resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
     yield from map(resampler.resample_chunk, blocks)
     yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 import soundfile
@@ -47,7 +47,7 @@ class SndfileDecoder:
         self.reads_everything = bool(self.expected_s) and not outgrown
         self.warnings = [CUT_OFF] if _lacks_samples(log) else []
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def blocks(self) -> Generator[np.ndarray]:
         with _open(self._file) as sound:
             size, left = block_frames(self.channels), self._frames
             while len(block := sound.read(min(size, left), self._dtype, always_2d=True)):

@@ -1,0 +1,85 @@
+"""From FFmpeg's frames to a decoder's blocks."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+import av
+import numpy as np
+
+from speakrs_py.audio.decoder import block_frames
+
+LARGE_FRAME = 2**16  # samples of each channel
+MOST_PLANES = 7  # before version 18, PyAV crashes when it lists more
+
+
+def as_blocks(
+    frames: Iterable[av.AudioFrame], layout: av.AudioLayout, rate: int
+) -> Iterator[np.ndarray]:
+    """Each channel is contiguous, as codecs make it and as mixing reads it."""
+    size = block_frames(layout.nb_channels)
+    block, filled = np.empty((layout.nb_channels, size), np.float32), 0
+    for frame in _converted(_joined(frames), layout, rate):
+        channels = _channels(frame)
+        while taken := min(len(channels[0]), size - filled):
+            np.stack([c[:taken] for c in channels], out=block[:, filled : filled + taken])
+            channels, filled = [c[taken:] for c in channels], filled + taken
+            if filled == size:
+                yield block.T
+                block, filled = np.empty_like(block), 0
+    if filled:
+        yield block[:, :filled].T
+
+
+def silence(seconds: float, like: av.AudioFrame) -> Iterator[av.AudioFrame]:
+    total = round(seconds * like.rate)
+    for start in range(0, total, LARGE_FRAME):
+        samples = min(LARGE_FRAME, total - start) * like.layout.nb_channels
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, samples), np.float32), "flt", like.layout)
+        frame.rate = like.rate
+        yield frame
+
+
+def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Converting a codec's small frames one by one would cost half as much again as decoding."""
+    # A queue refuses any other change of form, but before version 18 it crashes on this one.
+    for _, alike in itertools.groupby(frames, attrgetter("layout.nb_channels")):
+        yield from _queued(alike)
+
+
+def _queued(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    waiting = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        if frame.samples >= LARGE_FRAME:
+            yield from filter(None, [waiting.read(), frame])
+            continue
+        try:
+            waiting.write(frame)
+        except ValueError:  # another rate, format or time base
+            yield from filter(None, [waiting.read()])
+            waiting = av.AudioFifo()
+            waiting.write(frame)
+        if waiting.samples >= LARGE_FRAME and (joined := waiting.read()):
+            yield joined
+    yield from filter(None, [waiting.read()])
+
+
+def _converted(
+    frames: Iterable[av.AudioFrame], layout: av.AudioLayout, rate: int
+) -> Iterator[av.AudioFrame]:
+    """Rate, format and layout can all change in mid-stream, where files were joined."""
+    format = "fltp" if layout.nb_channels <= MOST_PLANES else "flt"
+    resamplers: dict[tuple, av.AudioResampler] = {}
+    for frame in frames:
+        if (form := (frame.format.name, frame.layout.name, frame.rate)) not in resamplers:
+            resamplers[form] = av.AudioResampler(format, layout, rate)
+        yield from resamplers[form].resample(frame)
+
+
+def _channels(frame: av.AudioFrame) -> list[np.ndarray]:
+    """Views, where `to_ndarray` would copy."""
+    planes: Any = frame.planes
+    shape = frame.samples, frame.layout.nb_channels // len(planes)
+    return [channel for plane in planes for channel in np.ndarray(shape, np.float32, plane).T]

@@ -1,0 +1,190 @@
+"""Decodes runs of a long track's packets side by side, to the plain decoder's samples.
+
+PyAV takes the GIL several times for each packet, so threads that call it only hinder each other.
+Instead each run is packed into a small NUT file in memory, which FFmpeg's `amovie` filter decodes
+with no call to Python. Its codec starts cold, on a lead-in of the packets before the run.
+
+From the first run with anything odd in it, the plain decoder takes the rest of the track.
+"""
+
+import base64
+import contextlib
+import io
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any
+
+import av
+import av.filter
+import numpy as np
+
+from speakrs_py import threads
+from speakrs_py.audio import spare_cores
+from speakrs_py.audio.frames import LARGE_FRAME, MOST_PLANES
+from speakrs_py.audio.track import Track, container_kind
+
+# The packets after which a codec has forgotten how it started. AAC never does: it fills bands
+# with noise from a generator that runs through the whole track.
+_LEAD_IN = {
+    ("flac", "flac"): 1,
+    ("mp3", "mp3float"): 100,  # at the lowest bit rate, a frame's bits lie up to 85 frames back
+    ("ogg", "vorbis"): 2,
+    ("ogg", "opus"): 100,
+    ("matroska", "opus"): 100,
+}
+_RUN_S = 45
+_RUN_SAMPLES = 2**22  # over all channels
+_RUN_PACKETS = 5_000
+_FEWEST_RUNS = 4
+_FEWEST_CORES = 3  # packing costs what a second core gains
+_MOST_THREADS = 6  # as many as the one that reads and packs can keep busy
+# However long the lead-in, the resonant filters of Opus's speech mode keep a difference in
+# rounding alive, and raise it to as much as one step of 16 bits. The other codecs are exact.
+_ROUNDING = {"opus": 2**-14}
+_JITTER_S = 0.005
+_PADDING_S = 0.06  # which the last packet's timestamp counts, and the decoder trims
+# Only this version of NUT keeps the packets' side data, which trims a track's end.
+_NUT = {"syncpoints": "none", "strict": "experimental", "write_index": "0"}
+
+Run = list[av.Packet]
+
+
+def in_runs(track: Track) -> Generator[av.AudioFrame]:
+    """All of the track's frames. Closing ends the threads."""
+    stream = track.stream
+    lead_in = _LEAD_IN.get((container_kind(track.container), stream.codec_context.name))
+    if not lead_in or stream.channels > MOST_PLANES or not _worth_it(stream):
+        yield from track.decoded(track.packets())
+        return
+    packets = track.packets()
+    # Headers and the encoder's delay stay with the plain decoder, and out of every lead-in.
+    first = list(itertools.islice(packets, 2 * lead_in))
+    runs = _cut(packets, stream)
+    head = list(itertools.islice(runs, _FEWEST_RUNS))
+    runs = itertools.chain([first], head, runs)
+    if len(head) == _FEWEST_RUNS:
+        runs = yield from _side_by_side(track, runs, lead_in)
+    yield from track.decoded(itertools.chain.from_iterable(runs))
+
+
+def _worth_it(stream: av.AudioStream) -> bool:
+    """Where the two ways differ by rounding, the number of cores must not choose between them."""
+    return stream.codec_context.name in _ROUNDING or spare_cores.share() >= _FEWEST_CORES
+
+
+def _cut(packets: Iterable[av.Packet], stream: av.AudioStream) -> Iterator[Run]:
+    run_s = min(_RUN_S, _RUN_SAMPLES / max(1, stream.channels * stream.rate))
+    ticks = int(run_s / (stream.time_base or 1))
+    run: Run = []
+    start = 0
+    for packet in packets:
+        pts = packet.pts or start
+        if run and packet.size and (len(run) >= _RUN_PACKETS or abs(pts - start) > ticks):
+            yield run
+            run = []
+        start = start if run else pts
+        run.append(packet)
+    yield run
+
+
+def _side_by_side(
+    track: Track, runs: Iterator[Run], lead_in: int
+) -> Generator[av.AudioFrame, None, Iterator[Run]]:
+    """Returns the runs that are left, with the plain decoder ready for them."""
+    first = done = next(runs)
+    waiting = deque([next(runs)])  # the last has no job yet, since a job needs what follows it
+    jobs: deque[_Job] = deque()
+    before, frames = first, list(track.decoded(first))
+    try:
+        yield from frames
+        while waiting and frames and _worth_it(track.stream):
+            while len(jobs) < min(len(waiting), spare_cores.share(), _MOST_THREADS):
+                run, after = waiting[-1], next(runs, [])
+                jobs.append(_Job(track.stream, before[-lead_in:], run, after[:1]))
+                waiting.extend(filter(None, [after]))
+                before = run
+            if frames := jobs[0].frames_after(frames[-1]):
+                jobs.popleft()
+                done = waiting.popleft()
+                track.good += len(done)
+                yield from frames
+    finally:
+        threads.join(job.thread for job in jobs)
+    if waiting and done is not first:
+        deque(Track(track.container, track.stream).decoded(done), maxlen=0)
+    return itertools.chain(waiting, runs)
+
+
+class _Job:
+    """One run, on a thread of its own. `after` is the next packet, unless the run is the last."""
+
+    def __init__(self, stream: av.AudioStream, lead_in: Run, run: Run, after: Run) -> None:
+        self._frames: list[av.AudioFrame] = []
+        self._rounding = _ROUNDING.get(stream.codec_context.name, 0)
+        packets = [*lead_in, *run, *after]
+        if last := not packets[-1].size:
+            packets.pop()
+        try:
+            nut = _packed(stream, packets) if after or last else None  # or reading broke off
+        except av.FFmpegError:  # timestamps that go back, for one
+            nut = None
+        self.thread = threads.start("run", self._decode, nut, lead_in[-1], packets[-1], last)
+
+    def _decode(self, nut: str | None, start: av.Packet, end: av.Packet, last: bool) -> None:
+        """Keeps the frames only if they fill the time that the packets' timestamps span."""
+        if not nut or start.pts is None or end.pts is None:
+            return
+        frames, clock_s = [], float(start.pts * start.time_base)
+        end_s = (end.pts + last * (end.duration or 0)) * end.time_base
+        with contextlib.suppress(av.FFmpegError):
+            for frame in _unpacked(nut, start.pts, 2**62 if last else end.pts):
+                if frame.time is None or abs(frame.time - clock_s) > _JITTER_S:
+                    return
+                clock_s += frame.samples / frame.rate
+                frames.append(frame)
+            if abs(end_s - clock_s) <= (_PADDING_S if last else _JITTER_S):
+                self._frames = frames
+
+    def frames_after(self, last: av.AudioFrame) -> list[av.AudioFrame]:
+        """No frames, unless the lead-in ended on the same samples as the run before."""
+        self.thread.join()
+        if len(self._frames) < 2:
+            return []
+        seam, *frames = self._frames
+        ours, theirs = seam.to_ndarray(), last.to_ndarray()
+        shared = min(ours.shape[1], theirs.shape[1])
+        ours, theirs = ours[:, -shared:], theirs[:, -shared:]
+        same = ours.shape == theirs.shape and np.allclose(ours, theirs, 0, self._rounding)
+        return frames if same else []
+
+
+def _packed(stream: av.AudioStream, packets: Run) -> str:
+    file = io.BytesIO()
+    with av.open(file, "w", "nut", container_options=_NUT) as nut:
+        copy = nut.add_stream_from_template(stream)
+        if stream.index:
+            for packet in packets:
+                packet.stream = copy
+        nut.mux(packets)
+    return "data:audio/nut;base64," + base64.b64encode(file.getbuffer()).decode()
+
+
+def _unpacked(nut: str, start_pts: int, end_pts: int) -> Iterator[Any]:
+    """The frame of the packet at `start_pts` alone, then large ones up to `end_pts`."""
+    graph = av.filter.Graph()
+    if hasattr(graph, "threads"):  # since PyAV 17; otherwise FFmpeg starts an idle one a core
+        graph.threads = 1
+    only_itself = "protocol_whitelist=data:probesize=32"
+    # A frame with no timestamp, such as the one that flushes Opus, goes with the one before it.
+    wanted = f"if(isnan(pts),ld(0),st(0,between(pts,{start_pts},{end_pts - 1})))"
+    graph.link_nodes(
+        graph.add("amovie", filename=nut, f="nut", format_opts=only_itself, dec_threads="1"),
+        graph.add("aselect", wanted),
+        sink := graph.add("abuffersink"),
+    ).configure()
+    with contextlib.suppress(EOFError):
+        yield sink.pull()
+        graph.set_audio_frame_size(LARGE_FRAME)
+        while True:
+            yield sink.pull()

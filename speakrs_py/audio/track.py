@@ -1,0 +1,36 @@
+"""A sound track's packets, and the plain way to decode them: one after the other."""
+
+from collections.abc import Iterable, Iterator
+
+import av
+from av.container import InputContainer
+
+
+def container_kind(container: InputContainer) -> str:
+    return container.format.name.split(",")[0]
+
+
+class Track:
+    """For one pass. Skips what is damaged, as a player does, and counts it."""
+
+    def __init__(self, container: InputContainer, stream: av.AudioStream) -> None:
+        self.container, self.stream = container, stream
+        self.good = self.bad = 0
+
+    def packets(self) -> Iterator[av.Packet]:
+        """The last is empty, and flushes the codec."""
+        try:
+            yield from self.container.demux(self.stream)
+        except av.FFmpegError:
+            self.bad += 1
+
+    def decoded(self, packets: Iterable[av.Packet]) -> Iterator[av.AudioFrame]:
+        decode = self.stream.codec_context.decode
+        for packet in packets:
+            try:
+                frames = decode(packet)
+            except av.FFmpegError:
+                self.bad += 1
+            else:
+                self.good += len(frames)
+                yield from frames
