@@ -9,6 +9,7 @@ From the first run with anything odd in it, the plain decoder takes the rest of 
 
 import base64
 import contextlib
+import gc
 import io
 import itertools
 from collections import deque
@@ -172,19 +173,31 @@ def _packed(stream: av.AudioStream, packets: Run) -> str:
 
 def _unpacked(nut: str, start_pts: int, end_pts: int) -> Iterator[Any]:
     """The frame of the packet at `start_pts` alone, then large ones up to `end_pts`."""
-    graph = av.filter.Graph()
-    if hasattr(graph, "threads"):  # since PyAV 17; otherwise FFmpeg starts an idle one a core
-        graph.threads = 1
     only_itself = "protocol_whitelist=data:probesize=32"
     # A frame with no timestamp, such as the one that flushes Opus, goes with the one before it.
     wanted = f"if(isnan(pts),ld(0),st(0,between(pts,{start_pts},{end_pts - 1})))"
-    graph.link_nodes(
-        graph.add("amovie", filename=nut, f="nut", format_opts=only_itself, dec_threads="1"),
-        graph.add("aselect", wanted),
-        sink := graph.add("abuffersink"),
-    ).configure()
-    with contextlib.suppress(EOFError):
+    with _graph() as graph, contextlib.suppress(EOFError):
+        graph.link_nodes(
+            graph.add("amovie", filename=nut, f="nut", format_opts=only_itself, dec_threads="1"),
+            graph.add("aselect", wanted),
+            sink := graph.add("abuffersink"),
+        ).configure()
         yield sink.pull()
         graph.set_audio_frame_size(LARGE_FRAME)
         while True:
             yield sink.pull()
+
+
+@contextlib.contextmanager
+def _graph() -> Iterator[av.filter.Graph]:
+    graph = av.filter.Graph()
+    if hasattr(graph, "threads"):  # since PyAV 17; otherwise FFmpeg starts an idle one a core
+        graph.threads = 1
+    try:
+        yield graph
+    finally:
+        # A graph has no `close`, and its filters point back to it. Left to the garbage collector,
+        # an hour's graphs hold on to half a gigabyte of buffers.
+        for filters in gc.get_referents(graph):
+            if isinstance(filters, dict):
+                filters.clear()

@@ -1,6 +1,7 @@
 """Runs of packets, decoded side by side, give what one decoder gives."""
 
 import functools
+import gc
 import io
 
 import av
@@ -111,6 +112,18 @@ def test_samples_do_not_depend_on_the_number_of_cores(form, file, monkeypatch):
     for cores in ([1], [2], [3], [64], [8] * 9 + [1]):  # the last loses its cores on the way
         monkeypatch.setattr(threads, "cores", functools.partial(next, iter(cores), cores[-1]))
         np.testing.assert_array_equal(decoded(file(form)), expected)
+
+
+def test_a_run_s_buffers_do_not_wait_for_the_garbage_collector(file, accepted):
+    data = file("mp3")
+    gc.collect()
+    gc.disable()
+    try:
+        decoded(data)
+        assert any(accepted)
+        assert not [graph for graph in gc.get_objects() if type(graph) is av.filter.Graph]
+    finally:
+        gc.enable()
 
 
 def test_aac_keeps_to_one_decoder(long, accepted):
