@@ -8,12 +8,12 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import soundfile
-import soxr
 from replay import long_analysis
 
 from speakrs_py import Analysis, Pipeline
@@ -83,26 +83,27 @@ def stages(settings: dict, audio: str, replay: str | None) -> dict[str, float]:
     return times
 
 
-def decoding(audio: str, folder: str) -> dict[str, float]:
+def decoding(audio: str, folder: str) -> dict[str, tuple[float, float]]:
+    """The time by the clock, and the CPU time of all threads."""
     forms = {
-        "WAV, 16 kHz mono": ("wav", "PCM_16", SAMPLE_RATE, 1),
-        "WAV, 48 kHz stereo": ("wav", "PCM_16", 48_000, 2),
-        "FLAC, 16 kHz mono": ("flac", "PCM_16", SAMPLE_RATE, 1),
-        "MP3, 44.1 kHz stereo": ("mp3", "MPEG_LAYER_III", 44_100, 2),
-        "Opus, 48 kHz mono": ("ogg", "OPUS", 48_000, 1),
+        "WAV, 16 kHz mono": ("wav", "pcm_s16le", SAMPLE_RATE, "mono"),
+        "WAV, 48 kHz stereo": ("wav", "pcm_s16le", 48_000, "stereo"),
+        "FLAC, 16 kHz mono": ("flac", "flac", SAMPLE_RATE, "mono"),
+        "MP3, 44.1 kHz stereo": ("mp3", "libmp3lame", 44_100, "stereo"),
+        "AAC in M4A, 44.1 kHz stereo": ("m4a", "aac", 44_100, "stereo"),
+        "Opus, 48 kHz mono": ("ogg", "libopus", 48_000, "mono"),
     }
 
-    def decode(path: Path) -> None:
+    def decode(path: Path) -> tuple[float, float]:
+        start, cpu_start = time.perf_counter(), time.process_time()
         with open_audio(path) as recording:
             deque(stretches(recording.pieces()), maxlen=0)
+        return time.perf_counter() - start, time.process_time() - cpu_start
 
-    samples, times = soundfile.read(audio, dtype="float32")[0], {}
-    for name, (suffix, subtype, rate, channels) in forms.items():
-        path = Path(folder, f"decoding.{suffix}")
-        with soundfile.SoundFile(path, "w", rate, channels, subtype) as file:
-            for piece in np.array_split(soxr.resample(samples, SAMPLE_RATE, rate), 600):
-                file.write(np.repeat(piece[:, None], channels, axis=1))
-        times[name] = _best(partial(decode, path))
+    times = {}
+    for name, (suffix, *form) in forms.items():
+        _encode(audio, path := Path(folder, f"decoding.{suffix}"), *form)
+        times[name] = min(decode(path) for _ in range(3))
     return times
 
 
@@ -182,6 +183,15 @@ def _replaying(path: str | None) -> Iterator[Callable[[], object]]:
     with Path(path).open("rb") as file:
         WindowAnalyzer.__call__ = read
         yield partial(file.seek, 0)
+
+
+def _encode(audio: str, path: Path, codec: str, rate: int, layout: str) -> None:
+    import av
+
+    with av.open(audio) as source, av.open(path, "w") as file:
+        stream = file.add_stream(codec, rate=rate, layout=layout)
+        for frame in chain(source.decode(audio=0), [None]):
+            file.mux(stream.encode(frame))
 
 
 def _warm_up_audio() -> np.ndarray:

@@ -64,11 +64,11 @@ def stages(bench: Bench) -> Iterator[tuple]:
 
 
 def decoding(bench: Bench) -> Iterator[tuple]:
-    """Decoding and resampling alone, on one thread (best of three)."""
-    yield "File", "Audio", "Time", "Speed"
+    """Decoding and resampling alone, with the CPU time of all threads (best of three)."""
+    yield "File", "Audio", "Time", "Speed", "CPU time"
     seconds = bench.seconds(600)
-    for name, taken_s in job("decoding", bench.audio(600), bench.folder).report.items():
-        yield name, _length(seconds), *_pace(seconds, taken_s)
+    for name, (taken_s, cpu_s) in job("decoding", bench.audio(600), bench.folder).report.items():
+        yield name, _length(seconds), *_pace(seconds, taken_s), _time(cpu_s)
 
 
 def clustering(bench: Bench) -> Iterator[tuple]:
