@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from speakrs_py.clustering.blocks import agglomerate_in_blocks
+from speakrs_py.clustering.blocks import merge_in_blocks
 from speakrs_py.clustering.linkage import Clusters, cut
-from speakrs_py.clustering.rounds import merge_nearest
+from speakrs_py.clustering.rounds import merge_in_rounds
 from speakrs_py.geometry import LOCAL_SPEAKERS
 
-FEW = 2000  # clusters, for which one merge at a time is as fast as rounds
 MOST_IN_A_MATRIX = 3600 * LOCAL_SPEAKERS  # all that an hour can have
 MOST_IN_ROUNDS = 20_000  # about four hours; the time grows with the square
 
@@ -18,17 +17,23 @@ def agglomerate(points: np.ndarray, threshold: float) -> np.ndarray:
     They are `fcluster(linkage(points, "centroid"), threshold, "distance") - 1`, always up to
     MOST_IN_A_MATRIX points, and for speech up to MOST_IN_ROUNDS.
     """
-    clusters, labels = _without_copies(points.astype(np.float32, copy=False))
-    given = clusters, labels
-    while FEW < (before := len(clusters.sizes)) <= MOST_IN_ROUNDS:
-        clusters, place = merge_nearest(clusters, threshold)
-        labels = place[labels]
-        if len(clusters.sizes) > 0.6 * before:  # the merges wait on each other
-            break
-    if len(clusters.sizes) > MOST_IN_A_MATRIX:
-        clusters, labels = given  # blocks need the order of time, which rounds lose
-        return agglomerate_in_blocks(clusters, threshold)[labels]
-    return cut(clusters, threshold)[labels]
+    given, labels = _without_copies(points.astype(np.float32, copy=False))
+    clusters, place = _first_merges(given, threshold)
+    if len(clusters.sizes) <= MOST_IN_A_MATRIX:
+        return cut(clusters, threshold)[place[labels]]
+    # The smallest stay as they are. The large all meet, so no speaker is split between blocks.
+    largest = np.sort(np.argsort(-clusters.sizes, kind="stable")[:MOST_IN_A_MATRIX])
+    final = MOST_IN_A_MATRIX + np.arange(len(clusters.sizes))
+    final[largest] = cut(clusters.only(largest), threshold)
+    return np.unique(final, return_inverse=True)[1][place[labels]]
+
+
+def _first_merges(given: Clusters, threshold: float) -> tuple[Clusters, np.ndarray]:
+    if len(given.sizes) <= MOST_IN_ROUNDS:
+        clusters, place = merge_in_rounds(given, threshold)
+        if len(clusters.sizes) <= MOST_IN_A_MATRIX:
+            return clusters, place
+    return merge_in_blocks(given, threshold)
 
 
 def _without_copies(points: np.ndarray) -> tuple[Clusters, np.ndarray]:

@@ -1,42 +1,40 @@
-"""Centroid linkage in near-linear time, for more points than exact linkage can hold.
+"""The first merges of centroid linkage in linear time, for more points than it can take at once.
 
-Each pass cuts the clusters into small blocks and merges within each, up to a height that rises
-from pass to pass. Blocks differ between passes, so what one pass keeps apart the next can join.
+Low merges are nearly all between windows that overlap, and each stretch of a recording forms the
+same speakers. So blocks of consecutive points merge apart from each other, all up to one height:
+the least that leaves few enough clusters to meet in one matrix.
 """
 
 import numpy as np
 
-from speakrs_py.clustering.linkage import Clusters, cut, merges, roots
-from speakrs_py.clustering.products import inner, main_axes, squared_distances
+from speakrs_py.clustering.linkage import Clusters, merges, roots
+from speakrs_py.clustering.products import inner, main_axes, squared_distances, sums_by_label
+from speakrs_py.clustering.rounds import merge_in_rounds
 from speakrs_py.geometry import ceil_div
 
-BLOCK = 512  # clusters
-LAST_BLOCK = 2000
+BLOCK = 3000  # clusters
+LEFT = 3000
+BLOCK_OF_COPIES = 512
 PROBES = 15
 
 
-def agglomerate_in_blocks(clusters: Clusters, threshold: float) -> np.ndarray:
-    """[clusters] labels. The clusters given are in order of time."""
-    labels = np.arange(len(clusters.sizes))
-    passes = [
-        (_consecutive, threshold * 2 / 3),
-        (_alike, threshold * 5 / 6),
-        (_alike, threshold),
-        (_alike, threshold),
-    ]
-    # The nearest are windows that overlap, unless the audio repeats: then copies come first.
+def merge_in_blocks(clusters: Clusters, threshold: float) -> tuple[Clusters, np.ndarray]:
+    """The clusters left, and which of them holds each of those given, which are in order of time.
+
+    More than LEFT remain only where the threshold comes first.
+    """
+    place = np.arange(len(clusters.sizes))
     distance, apart = _typical_neighbour(clusters.centres)
-    if apart > BLOCK / 4:
-        passes.insert(0, (_alike, min(1.5 * distance, threshold * 2 / 3)))
-    for blocks_of, height in passes:
-        if len(clusters.sizes) > LAST_BLOCK:
-            clusters, place = _merged_within(clusters, blocks_of(clusters.centres), height)
-            labels = place[labels]
-    # The large clusters all meet here, so no speaker stays split for having been in two blocks.
-    largest = np.sort(np.argsort(-clusters.sizes, kind="stable")[:LAST_BLOCK])
-    place = LAST_BLOCK + np.arange(len(clusters.sizes))
-    place[largest] = cut(clusters.only(largest), threshold)
-    return np.unique(place, return_inverse=True)[1][labels]
+    if apart > BLOCK_OF_COPIES / 4:  # the audio repeats, and copies merge first
+        height = min(1.5 * distance, threshold * 2 / 3)
+        clusters, place = _merged_within(clusters, _alike(clusters.centres), height, 0)
+        in_time = np.argsort(np.unique(place, return_index=True)[1])
+        clusters, place = clusters.only(in_time), np.argsort(in_time)[place]
+    if (count := len(clusters.sizes)) <= LEFT:
+        return clusters, place
+    blocks = np.array_split(np.arange(count), ceil_div(count, BLOCK))
+    clusters, then = _merged_within(clusters, blocks, threshold, LEFT)
+    return clusters, then[place]
 
 
 def _typical_neighbour(centres: np.ndarray) -> tuple[float, float]:
@@ -51,27 +49,29 @@ def _typical_neighbour(centres: np.ndarray) -> tuple[float, float]:
 
 
 def _merged_within(
-    clusters: Clusters, blocks: list[np.ndarray], height: float
+    given: Clusters, blocks: list[np.ndarray], threshold: float, left: int
 ) -> tuple[Clusters, np.ndarray]:
-    """The clusters left, and which of them holds each of those given."""
-    parents = np.arange(len(clusters.sizes))
-    sums = clusters.centres * clusters.sizes.astype(np.float32)[:, None]
+    """The lowest merges within blocks, until the threshold or until so many clusters are left."""
+    place, parts, steps, count = np.empty(len(given.sizes), np.intp), [], [], 0
     for block in blocks:
-        members = block.tolist()
-        for kept, absorbed, squared_distance in merges(clusters.only(block)):
-            if squared_distance > height**2:
+        part, within = merge_in_rounds(given.only(block), threshold)
+        place[block], highest = count + within, 0.0
+        for kept, absorbed, height in merges(part):
+            if (highest := max(highest, height)) > threshold**2:
                 break
-            parents[members[absorbed]] = members[kept]
-            sums[members[kept]] += sums[members[absorbed]]
-    left, place = np.unique(roots(parents), return_inverse=True)
-    sizes = np.bincount(place, clusters.sizes).astype(np.intp)
-    centres = sums[left]
+            steps.append((count + kept, count + absorbed, highest))
+        parts.append(part)
+        count += len(part.sizes)
+    lowest = np.array(steps, [("kept", np.intp), ("absorbed", np.intp), ("height", float)])
+    lowest = lowest[np.argsort(lowest["height"], kind="stable")[: max(0, count - left)]]
+    parents = np.arange(count)
+    parents[lowest["absorbed"]] = lowest["kept"]
+    labels = np.unique(roots(parents), return_inverse=True)[1]
+    centres, sizes = map(np.concatenate, zip(*parts, strict=True))
+    centres *= sizes.astype(np.float32)[:, None]
+    centres, sizes = sums_by_label(centres, labels), np.bincount(labels, sizes).astype(np.intp)
     centres /= sizes.astype(np.float32)[:, None]
-    return Clusters(centres, sizes), place
-
-
-def _consecutive(centres: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(np.arange(len(centres)), ceil_div(len(centres), BLOCK))
+    return Clusters(centres, sizes), labels[place]
 
 
 def _alike(centres: np.ndarray) -> list[np.ndarray]:
@@ -80,7 +80,7 @@ def _alike(centres: np.ndarray) -> list[np.ndarray]:
     blocks, to_split = [], [np.arange(len(centres))]
     while to_split:
         block = to_split.pop()
-        if len(block) <= BLOCK:
+        if len(block) <= BLOCK_OF_COPIES:
             blocks.append(block)
             continue
         points = sketches[block]

@@ -1,11 +1,11 @@
-"""Centroid linkage, one merge at a time, on a full matrix of distances."""
+"""Centroid linkage, one merge at a time, on a full matrix of inner products."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from speakrs_py.clustering.products import squared_distances
+from speakrs_py.clustering.products import inner, tiles
 
 
 class Clusters(NamedTuple):
@@ -25,43 +25,50 @@ def merges(clusters: Clusters) -> Iterator[tuple[int, int, float]]:
     then that one remembers the pair, so the least remembered distance is never above the truth.
     """
     sizes = clusters.sizes.tolist()
-    distances = squared_distances(clusters.centres, clusters.centres)
-    np.fill_diagonal(distances, np.inf)
-    first_look = distances.argmin(axis=1)
-    remembered, nearest = distances[np.arange(len(sizes)), first_look], first_look.tolist()
-    absorbed_penalty = np.zeros(len(sizes), np.float32)
+    # Half a squared distance is halves[a] + halves[b] - products[a, b]. A merge averages products.
+    products = inner(clusters.centres, clusters.centres)
+    halves = products.diagonal() / 2
+    np.fill_diagonal(products, -np.inf)
+    nearest = [
+        other
+        for tile in tiles(*products.shape)
+        for other in (halves - products[tile]).argmin(axis=1).tolist()
+    ]
+    remembered = halves[nearest] - products[np.arange(len(sizes)), nearest] + halves
+    rows, scratch = list(products), np.empty_like(halves)
     looked, changed = [0] * len(sizes), [0] * len(sizes)
 
-    def look(cluster: int, row: np.ndarray, step: int) -> None:
-        row += absorbed_penalty
-        nearest[cluster] = other = int(row.argmin())
-        remembered[cluster], looked[cluster] = row[other], step
+    def look(cluster: int, step: int) -> None:
+        nearest[cluster] = other = int(np.subtract(halves, rows[cluster], scratch).argmin())
+        remembered[cluster], looked[cluster] = scratch[other] + halves[cluster], step
 
     # Writing a column is slow and one cluster often grows many times over, so the column of the
     # latest waits until another grows.
-    latest = 0
+    latest, share = 0, np.zeros((), np.float32)  # NumPy is slow to convert Python's numbers
     for step in range(1, len(sizes)):
         kept = int(remembered.argmin())
         while changed[nearest[kept]] > looked[kept]:
-            distances[kept, latest] = distances[latest, kept]
-            look(kept, distances[kept], step - 1)
+            rows[kept][latest] = rows[latest][kept]
+            look(kept, step - 1)
             kept = int(remembered.argmin())
-        absorbed, height = nearest[kept], float(remembered[kept])
+        absorbed, half = nearest[kept], remembered.item(kept)
         if absorbed == latest:
             kept, absorbed = absorbed, kept
-        yield kept, absorbed, height
+        yield kept, absorbed, 2 * half
 
+        row, other = rows[kept], rows[absorbed]
         if kept != latest:
-            distances[:, latest] = distances[latest]
+            products[:, latest] = rows[latest]
         sizes[kept] += sizes[absorbed]
-        share = sizes[absorbed] / sizes[kept]
-        row = distances[kept]
-        row *= 1 - share
-        row += share * distances[absorbed]
-        row -= share * (1 - share) * height
-        absorbed_penalty[absorbed] = remembered[absorbed] = np.inf
+        share[()] = new = sizes[absorbed] / sizes[kept]
+        other *= share
+        share[()] = old = 1 - new
+        row *= share
+        row += other
+        halves[kept] = old * halves.item(kept) + new * (halves.item(absorbed) - old * half)
+        halves[absorbed] = remembered[absorbed] = np.inf
         changed[kept] = changed[absorbed] = step
-        look(kept, row, step)
+        look(kept, step)
         latest = kept
 
 

@@ -27,13 +27,10 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """[m, size] and [n, size] -> [m, n]. One array given twice takes half the arithmetic."""
-    distances = inner(rows, columns)
-    row_lengths, column_lengths = squared_lengths(rows)[:, None], squared_lengths(columns)
-    for tile in tiles(*distances.shape):
-        distances[tile] *= -2
-        distances[tile] += row_lengths[tile]
-        distances[tile] += column_lengths
+    """[m, size] and [n, size] -> [m, n]."""
+    distances = inner(-2 * rows, columns)
+    distances += squared_lengths(rows)[:, None]
+    distances += squared_lengths(columns)
     return distances
 
 
@@ -46,9 +43,14 @@ def nearest(vectors: np.ndarray, centroids: np.ndarray) -> np.ndarray:
 
 
 def sums_by_label(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[labels, size]."""
-    groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    return np.array([vectors[group].sum(axis=0) for group in groups])
+    """[labels, size]. Every label up to the largest must occur."""
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    ends = np.cumsum(sizes)
+    sums = vectors.take(order[ends - 1], axis=0)
+    for label in np.flatnonzero(sizes > 1).tolist():
+        members = order[ends[label] - sizes[label] : ends[label]]
+        vectors.take(members, axis=0).sum(axis=0, out=sums[label])
+    return sums
 
 
 def main_axes(points: np.ndarray, count: int) -> np.ndarray:

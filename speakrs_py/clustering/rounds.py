@@ -15,12 +15,13 @@ import numpy as np
 from speakrs_py.clustering.linkage import Clusters, roots
 from speakrs_py.clustering.products import inner, main_axes, squared_distances, squared_lengths
 
+FEW = 2000  # clusters, for which one merge at a time is as fast as rounds
 NEIGHBOURS = 5  # per cluster, on average, within the reach of one call
 SKETCH_NEIGHBOURS = 40  # and at most so many that seem to be
 PROBES = 48  # clusters from which that reach is judged
 CANDIDATES = 64  # pairs per cluster; past this many in a round, the full matrix is cheaper
 MERGES_PER_ROUND = 8  # fewer, and one merge at a time is cheaper
-SKETCH_SIZE = 47
+SKETCH_SIZE = 46
 TILE = 128  # rows per product, so that each stays in cache
 TICK = 1e-9  # orders the merges that a birth sets off at once; far below float32's precision
 ROUNDING = 1e-5  # bounds the error of a float32 squared distance between points of length 1
@@ -42,6 +43,17 @@ class _Pairs(NamedTuple):
         np.minimum.at(least, self.one, keys)
         np.minimum.at(least, self.other, keys)
         return self.only(np.flatnonzero((keys == least[self.one]) & (keys == least[self.other])))
+
+
+def merge_in_rounds(clusters: Clusters, threshold: float) -> tuple[Clusters, np.ndarray]:
+    """`merge_nearest`, again and again while that pays."""
+    places = np.arange(len(clusters.sizes))
+    while (before := len(clusters.sizes)) > FEW:
+        clusters, place = merge_nearest(clusters, threshold)
+        places = place[places]
+        if len(clusters.sizes) > 0.6 * before:  # the merges wait on each other
+            break
+    return clusters, places
 
 
 def merge_nearest(clusters: Clusters, threshold: float) -> tuple[Clusters, np.ndarray]:
@@ -87,7 +99,7 @@ class _Forest:
         room = 3 * self.leaves
         self.axes = main_axes(clusters.centres, SKETCH_SIZE)
         self.centres = np.empty((room, size), np.float32)
-        self.sketches = np.empty((room, len(self.axes) + 1), np.float32)  # then squared length
+        self.sketches = np.empty((room, len(self.axes) + 2), np.float32)  # then squared length, 1
         self.sizes = np.empty(room, np.intp)
         self.children = np.empty((room, 2), np.intp)
         self.parent = np.empty(room, np.intp)  # means something only where `dies` is finite
@@ -97,14 +109,14 @@ class _Forest:
         self.reach = min(
             threshold**2,
             _reach(clusters.centres, NEIGHBOURS),
-            _reach(self.sketches[: self.leaves, :-1], SKETCH_NEIGHBOURS),
+            _reach(self.sketches[: self.leaves, :-2], SKETCH_NEIGHBOURS),
         )
 
     def _add(self, clusters: Clusters, born: np.ndarray | float) -> np.ndarray:
         new = slice(self.count, self.count + len(clusters.sizes))
         self.centres[new], self.sizes[new] = clusters
-        self.sketches[new, :-1] = sketches = inner(clusters.centres, self.axes)
-        self.sketches[new, -1] = squared_lengths(sketches)
+        self.sketches[new, :-2] = sketches = inner(clusters.centres, self.axes)
+        self.sketches[new, -2], self.sketches[new, -1] = squared_lengths(sketches), 1
         self.born[new], self.dies[new] = born, np.inf
         self.count = new.stop
         return np.arange(new.start, new.stop)
@@ -155,7 +167,7 @@ class _Forest:
         A sketch is a projection, so clusters are at least as far apart as their sketches. That
         rules out nearly every pair for a fifth of the arithmetic.
         """
-        others = self.dies[: self.count] > settled
+        others = self.dies[: self.count] > max(settled, self.born[fresh].min(initial=np.inf))
         others[fresh] = False
         older = np.flatnonzero(others)
         # The fresh by birth, then the rest by latest death: a tile's partners are one slice.
@@ -163,18 +175,19 @@ class _Forest:
             [fresh[np.argsort(self.born[fresh])], older[np.argsort(-self.dies[older])]]
         )
         dies, columns = self.dies[pool], self.sketches.take(pool, axis=0)
-        rows, limits = -2 * columns[: len(fresh)], ROUNDING - columns[: len(fresh), -1:]
-        rows[:, -1] = 1
-        columns[:, -1] -= np.minimum(dies, self.reach)
+        # A row times a column is then their squared distance, less the most that it may be.
+        rows = -2 * columns[: len(fresh)]
+        rows[:, -2], rows[:, -1] = 1, columns[: len(fresh), -2] - ROUNDING
+        columns[:, -2] -= np.minimum(dies, self.reach)
         found, budget = [], CANDIDATES * self.leaves
         for start in range(0, len(fresh), TILE):
-            tile = slice(start, start + TILE)
+            tile = rows[start : start + TILE]
             partners = columns[start : np.count_nonzero(dies > self.born[pool[start]])]
-            near = np.flatnonzero(inner(rows[tile], partners) < limits[tile])
+            near = np.flatnonzero(inner(partners, tile) < 0)
             if (budget := budget - len(near)) < 0:
                 return None
-            found.append(np.add(np.divmod(near, len(partners)), start))
-        row, column = np.hstack(found)
+            found.append(np.add(np.divmod(near, len(tile)), start))
+        column, row = np.hstack(found)
         kept = np.flatnonzero((row < column) & (self.born[pool[row]] < dies[column]))
         return pool[row[kept]], pool[column[kept]]
 

@@ -38,8 +38,11 @@ class Timeline:
 
     def __init__(self, spans: Spans, duration_s: float, max_speakers: int | None) -> None:
         self._spans = spans
-        edges, position = np.unique(np.concatenate([spans.start, spans.end]), return_inverse=True)
-        self._first, self._after = position.reshape(2, -1)
+        is_edge = np.zeros(spans.end.max(initial=-1) + 1, bool)
+        is_edge[spans.start] = is_edge[spans.end] = True
+        edges, interval_at = np.flatnonzero(is_edge), np.empty(len(is_edge), np.int32)
+        interval_at[edges] = np.arange(len(edges))
+        self._first, self._after = interval_at[spans.start], interval_at[spans.end]
         self.starts_s = np.minimum(edges * FRAME_STEP_S + FRAME_LENGTH_S / 2, duration_s)
         self.lengths_s = np.diff(self.starts_s, append=self.starts_s[-1:])
 
@@ -47,7 +50,7 @@ class Timeline:
             starting = np.bincount(self._first, per_span, len(edges))
             return np.cumsum(starting - np.bincount(self._after, per_span, len(edges)))
 
-        mean = total(spans.speaking.sum(axis=1)) / np.maximum(total(None), 1)
+        mean = total(spans.talkers) / np.maximum(total(None), 1)
         self._count = np.minimum(np.rint(mean), min(max_speakers or np.inf, LOCAL_SPEAKERS))
         self._count[self.lengths_s == 0] = 0
 
@@ -74,15 +77,16 @@ class Timeline:
 
     def _votes(self, speaker_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sorted keys that have votes, and how many. A window gives a speaker one at most."""
-        speakers = np.where(self._spans.speaking, speaker_of[self._spans.window], UNASSIGNED)
+        speakers = speaker_of.T.take(self._spans.window, axis=1)
+        voting = self._spans.speaking.T & (speakers != UNASSIGNED)
         for one, other in (0, 1), (0, 2), (1, 2):
-            speakers[speakers[:, one] == speakers[:, other], other] = UNASSIGNED
-        span, local = np.nonzero(speakers != UNASSIGNED)
-        base = speakers[span, local] * len(self._count)
+            voting[other] &= ~voting[one] | (speakers[one] != speakers[other])
+        entries = np.flatnonzero(voting)
+        span, base = entries % voting.shape[1], speakers.take(entries) * len(self._count)
         # The lowest bit tells a vote's start from its end.
         starts, ends = 2 * (base + self._first[span]) + 1, 2 * (base + self._after[span])
-        keys, starting = np.divmod(np.sort(np.concatenate([starts, ends])), 2)
-        votes = np.cumsum(2 * starting - 1)
+        events = np.sort(np.concatenate([starts, ends]))
+        keys, votes = events >> 1, np.cumsum(2 * (events & 1) - 1)
         lengths = np.diff(keys, append=0) * (votes > 0)
         offsets = np.repeat(keys - (np.cumsum(lengths) - lengths), lengths)
         return offsets + np.arange(len(offsets)), np.repeat(votes, lengths)

@@ -17,7 +17,7 @@ LEAST_GAIN = 1e-4
 LEAST_PRIOR = 1e-7
 LABEL_ODDS = np.exp(7)  # of an embedding's own label against any other, at the start
 # Rounding moves the stop by an iteration, which in a short recording can leave one more speaker.
-PRECISE_VALUES = 40_000  # embeddings x components, up to which float64 costs next to nothing
+MOST_IN_FLOAT64 = 1000  # embeddings
 
 # For long recordings only
 LEAST_OWN_SHARE = 0.25  # or the odds above, spread over ever more labels, drown brief speakers
@@ -30,6 +30,8 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
     fb = FB / step_s  # as if each embedding came once for every second that it stands for
     rho = plda.features(embeddings)
     rho *= np.sqrt(plda.phi).astype(np.float32)
+    if len(rho) <= MOST_IN_FLOAT64:
+        rho = rho.astype(np.float64)
     mass, sums, copies = _first_components(rho, labels, long=len(rho) > MOST_IN_ROUNDS)
     prior = np.full(len(mass), 1 / copies.sum())
     previous = -np.inf
@@ -37,8 +39,6 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
         # A component this rare explains no embedding as well as the others do, so it stays dead.
         alive = prior > LEAST_PRIOR
         mass, sums, prior, copies = mass[alive], sums[alive], prior[alive], copies[alive]
-        if len(rho) * len(mass) <= PRECISE_VALUES:
-            rho = rho.astype(np.float64, copy=False)
         variance = 1 / (1 + FA / fb * mass[:, None] * plda.phi)
         weights = (FA * FA / fb * variance * sums).astype(rho.dtype)
         alpha = weights.astype(np.float64) / FA
@@ -48,7 +48,7 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
         mass, sums = np.zeros_like(mass), np.zeros_like(sums)
         for tile, gamma, log_likelihood in _responsibilities(rho, weights, bias):
             mass += gamma.sum(axis=1)
-            sums += inner(gamma, rho[tile].T)
+            sums += inner(rho[tile].T, gamma).T
             elbo += log_likelihood
         # Every embedding shares the bias's rounding, which would swamp the last gains.
         elbo += mass @ (bias - bias.astype(rho.dtype))

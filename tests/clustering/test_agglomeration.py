@@ -4,7 +4,7 @@ from scipy.cluster.hierarchy import linkage
 from sklearn.metrics import adjusted_rand_score
 from support.plain_assign import scipy_labels
 
-from speakrs_py.clustering import agglomeration, blocks
+from speakrs_py.clustering import agglomeration, blocks, rounds
 from speakrs_py.clustering.agglomeration import agglomerate
 from speakrs_py.clustering.linkage import Clusters
 from speakrs_py.clustering.products import unit
@@ -23,9 +23,17 @@ def cloud(seed, count):
     return unit(points).astype(np.float32)
 
 
+def owners(tree, count):
+    """Which cluster, in order of birth, holds each point after these of SciPy's merges."""
+    owner = np.arange(count)
+    for step, pair in enumerate(tree[:, :2]):
+        owner[(owner == pair[0]) | (owner == pair[1])] = count + step
+    return np.unique(owner, return_inverse=True)[1]
+
+
 @pytest.mark.parametrize("few", [10_000, 10], ids=["one merge at a time", "in rounds"])
 def test_labels_are_scipys_in_scipys_order(monkeypatch, few):
-    monkeypatch.setattr(agglomeration, "FEW", few)
+    monkeypatch.setattr(rounds, "FEW", few)
     for seed in range(60):
         points, threshold = cloud(seed, 2 + 7 * seed), 0.2 + seed % 7 / 10
         assert agglomerate(points, threshold).tolist() == scipy_labels(points, threshold).tolist()
@@ -37,10 +45,7 @@ def test_rounds_do_scipys_first_merges_inversions_included():
         points = cloud(seed, 500)
         clusters, place = merge_nearest(Clusters(points, np.ones(500, int)), 0.6)
         tree = linkage(points, "centroid")[: 500 - len(clusters.sizes)]
-        owner = np.arange(500)
-        for step, pair in enumerate(tree[:, :2]):
-            owner[(owner == pair[0]) | (owner == pair[1])] = 500 + step
-        assert place.tolist() == np.unique(owner, return_inverse=True)[1].tolist()
+        assert place.tolist() == owners(tree, 500).tolist()
         merges += len(tree)
         inversions += np.sum(np.diff(tree[:, 2]) < 0)
     assert merges > 5000
@@ -59,14 +64,44 @@ def test_equal_points_keep_their_weight():
     assert not agglomerate(points[[0] * 3000], 0.6).any()
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 0)
+    monkeypatch.setattr(blocks, "BLOCK", 100)
+    monkeypatch.setattr(blocks, "BLOCK_OF_COPIES", 40)
+    monkeypatch.setattr(blocks, "LEFT", 100)
+
+
 @pytest.mark.parametrize("in_order", [True, False])
-def test_blocks_find_the_same_voices_as_exact_linkage(monkeypatch, in_order):
-    monkeypatch.setattr(blocks, "BLOCK", 40)
-    monkeypatch.setattr(blocks, "LAST_BLOCK", 100)
+def test_voices_meet_when_the_matrix_cannot_hold_every_stray(small_blocks, monkeypatch, in_order):
+    monkeypatch.setattr(agglomeration, "MOST_IN_A_MATRIX", 150)
     random = np.random.default_rng(0)
-    # More strays than the last block holds, and voices that are spread over every block.
     voice = np.concatenate([random.integers(5, size=150).repeat(10), np.arange(5, 205)])
     voice = voice if in_order else random.permutation(voice)
     points = random.standard_normal((205, 128))[voice] + 0.3 * random.standard_normal((1700, 128))
-    clusters = Clusters(unit(points).astype(np.float32), np.ones(1700, int))
-    assert adjusted_rand_score(blocks.agglomerate_in_blocks(clusters, 0.6), voice) == 1
+    assert adjusted_rand_score(agglomerate(unit(points), 0.6), voice) == 1
+
+
+@pytest.mark.parametrize("left", [150, 300, 550])
+def test_blocks_that_share_no_voice_do_scipys_first_merges(small_blocks, monkeypatch, left):
+    """Each block has its own scale, so they reach one height after unequal numbers of merges."""
+    monkeypatch.setattr(blocks, "LEFT", left)
+    random = np.random.default_rng(left)
+    steps = random.uniform(0.004, 0.008, (6, 1, 1)) * random.standard_normal((6, 100, 64))
+    points = unit(
+        (unit(random.standard_normal((6, 64)))[:, None] + steps.cumsum(1)).reshape(600, 64)
+    )
+    given = Clusters(points.astype(np.float32), np.ones(600, int))
+    clusters, place = blocks.merge_in_blocks(given, 0.6)
+    assert adjusted_rand_score(place, owners(linkage(points, "centroid")[: 600 - left], 600)) == 1
+    means = [points[place == cluster].mean(axis=0) for cluster in range(left)]
+    np.testing.assert_allclose(clusters.centres, means, atol=1e-6)
+    assert clusters.sizes.tolist() == np.bincount(place).tolist()
+
+
+def test_copies_far_apart_in_time_merge_before_neighbours(small_blocks):
+    for seed in range(5):
+        once = cloud(3 + seed, 90)
+        points = np.tile(once, (12, 1))
+        points = unit(points + 1e-4 * np.random.default_rng(seed).standard_normal(points.shape))
+        assert adjusted_rand_score(agglomerate(points, 0.4), scipy_labels(points, 0.4)) == 1

@@ -10,7 +10,7 @@ from support.plain_assign import plain_assign
 from support.synthetic_analysis import analysis_of, conversation, plda_arrays
 
 from speakrs_py.analysis import Analysis
-from speakrs_py.clustering import Plda, SpeakerCount, agglomeration, assign, vbx
+from speakrs_py.clustering import Plda, SpeakerCount, agglomeration, assign, blocks, rounds, vbx
 from speakrs_py.errors import UsageError
 
 ANY = SpeakerCount()
@@ -145,7 +145,7 @@ def test_a_malformed_analysis_is_an_error_that_names_the_field(field, value):
 
 
 def test_threads_get_the_same_bytes(plda, monkeypatch):
-    monkeypatch.setattr(agglomeration, "FEW", 100)
+    monkeypatch.setattr(rounds, "FEW", 100)
     analysis = analysis_of(conversation(400, 4), 400, jitter=20)
     analysis.embeddings.flags.writeable = analysis.segmentation.flags.writeable = False
 
@@ -168,10 +168,24 @@ def test_the_method_for_long_recordings_agrees_with_the_exact_one(
 ):
     analysis = long_analysis(5400, voices, "three_speakers_16min")
     exact = assign(analysis, Plda(real_arrays), ANY)
-    monkeypatch.setattr(agglomeration, "MOST_IN_A_MATRIX", 0)
+    monkeypatch.setattr(blocks, "BLOCK", 600)
+    monkeypatch.setattr(blocks, "LEFT", 600)
     monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 0)
     monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 0)
     assert der(exact.turns, assign(analysis, Plda(real_arrays), ANY).turns) < 0.01
+
+
+def test_ten_hours_of_many_speakers_keep_the_exact_speakers_in_their_order(
+    long_analysis, real_arrays, monkeypatch
+):
+    """The order breaks tied votes."""
+    analysis = long_analysis(36_000, "new", "seven_speakers_10min", seed=2)
+    result = assign(analysis, Plda(real_arrays), ANY)
+    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 10**6)
+    monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 10**6)
+    exact = assign(analysis, Plda(real_arrays), ANY)
+    assert len(result.speakers) == len(exact.speakers) > 100
+    assert der(exact.turns, result.turns) < 0.01
 
 
 def test_ten_hours_keep_someone_who_talks_for_a_minute(long_analysis, golden, real_arrays):
