@@ -22,6 +22,8 @@ _GAP_S = 0.1  # timestamps that jump further ahead mark a pause in the sound
 _SPLICE_S = 10  # in a broadcast stream, a longer jump is a new clock
 _CUT_S = 0.5  # encoders pad by less
 _LEAST_BYTES_PER_S = 750  # of speech codecs
+_OGG_FIRST_PAGE = b"OggS\0\x02"
+_OGG_PAGE_BYTES = 2**16  # at most
 
 
 class FfmpegDecoder:
@@ -32,7 +34,7 @@ class FfmpegDecoder:
         self._container = self._open()
         self._used = False
         try:
-            stream = self._stream()
+            stream = _main_sound(self._container)
         except Unreadable:
             self.close()
             raise
@@ -48,22 +50,13 @@ class FfmpegDecoder:
     def close(self) -> None:
         self._container.close()
 
-    def _open(self) -> InputContainer:
+    def _open(self, start: int = 0) -> InputContainer:
         self._file.seek(0)
+        options = self._options | {"skip_initial_bytes": str(start)}
         try:
-            return av.open(
-                self._file, "r", container_options=self._options, metadata_errors="ignore"
-            )
+            return av.open(self._file, "r", container_options=options, metadata_errors="ignore")
         except av.FFmpegError:
             raise Unreadable(_NOT_AUDIO) from None
-
-    def _stream(self) -> av.AudioStream:
-        stream = self._container.streams.best("audio")
-        if not self._container.streams.audio:
-            raise Unreadable("no audio stream found. Is this a recording?")
-        if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
-            raise Unreadable(_NOT_AUDIO)
-        return stream
 
     def _count_seconds(self, stream: av.AudioStream) -> float | None:
         """Up to just past the limit, from the packets alone: ten times faster than decoding."""
@@ -81,7 +74,7 @@ class FfmpegDecoder:
             self.close()
             self._container = self._open()
         self._used = True
-        stream = self._stream()
+        stream = _main_sound(self._container)
         try:
             with contextlib.closing(self._decoded(stream)) as frames:
                 yield from ahead(as_blocks(self._on_time(frames, stream), stream.layout, self.rate))
@@ -89,12 +82,32 @@ class FfmpegDecoder:
             raise Unreadable(f"the sound cannot be decoded: {error.strerror}") from None
 
     def _decoded(self, stream: av.AudioStream) -> Generator[av.AudioFrame]:
-        track = Track(self._container, stream)
-        yield from in_runs(track)
-        if track.bad > track.good:
+        good = bad = start = 0
+        with contextlib.ExitStack() as link:
+            container = self._container
+            while True:
+                yield from in_runs(track := Track(container, stream))
+                good, bad = good + track.good, bad + track.bad
+                if track.broke_off_at is None:
+                    break
+                try:
+                    start = self._next_link(max(start, track.broke_off_at))
+                    link.close()
+                    stream = _main_sound(container := link.enter_context(self._open(start)))
+                except Unreadable:
+                    bad += 1
+                    break
+        if bad > good:
             raise Unreadable("the sound cannot be decoded: it is damaged or encrypted")
-        if track.bad:
+        if bad:
             self.warnings.append("the file is damaged or cut off; using what can be decoded")
+
+    def _next_link(self, after: int) -> int:
+        """Where Oggs were joined, FFmpeg stops at a change of codec, rate or channels."""
+        self._file.seek(after + 1)
+        if (distance := self._file.read(2 * _OGG_PAGE_BYTES).find(_OGG_FIRST_PAGE)) < 0:
+            raise Unreadable(CUT_OFF)
+        return after + 1 + distance
 
     def _on_time(
         self, frames: Iterable[av.AudioFrame], stream: av.AudioStream
@@ -117,6 +130,15 @@ class FfmpegDecoder:
             self.warnings.append(CUT_OFF)
         if missing_s:
             self.warnings.append(f"{missing_s:.1f} s of sound is missing; taking it for silence")
+
+
+def _main_sound(container: InputContainer) -> av.AudioStream:
+    stream = container.streams.best("audio")
+    if not container.streams.audio:
+        raise Unreadable("no audio stream found. Is this a recording?")
+    if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
+        raise Unreadable(_NOT_AUDIO)
+    return stream
 
 
 def _length_is_in_doubt(stream: av.AudioStream, expected_s: float | None, size: int) -> bool:

@@ -1,8 +1,6 @@
 """From FFmpeg's frames to a decoder's blocks."""
 
-import itertools
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
 from typing import Any
 
 import av
@@ -11,7 +9,8 @@ import numpy as np
 from speakrs_py.audio.decoder import block_frames
 
 LARGE_FRAME = 2**16  # samples of each channel
-MOST_PLANES = 7  # before version 18, PyAV crashes when it lists more
+# Between mono and stereo FFmpeg keeps the total power, where we want each channel's level.
+_GAINS = {(1, 2): 2**0.5, (2, 1): 2**-0.5}
 
 
 def as_blocks(
@@ -20,8 +19,7 @@ def as_blocks(
     """Each channel is contiguous, as codecs make it and as mixing reads it."""
     size = block_frames(layout.nb_channels)
     block, filled = np.empty((layout.nb_channels, size), np.float32), 0
-    for frame in _converted(_joined(frames), layout, rate):
-        channels = _channels(frame)
+    for channels in _converted(_joined(frames), layout, rate):
         while taken := min(len(channels[0]), size - filled):
             np.stack([c[:taken] for c in channels], out=block[:, filled : filled + taken])
             channels, filled = [c[taken:] for c in channels], filled + taken
@@ -43,12 +41,6 @@ def silence(seconds: float, like: av.AudioFrame) -> Iterator[av.AudioFrame]:
 
 def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
     """Converting a codec's small frames one by one would cost half as much again as decoding."""
-    # A queue refuses any other change of form, but before version 18 it crashes on this one.
-    for _, alike in itertools.groupby(frames, attrgetter("layout.nb_channels")):
-        yield from _queued(alike)
-
-
-def _queued(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
     waiting = av.AudioFifo()
     for frame in frames:
         frame.pts = None
@@ -57,7 +49,7 @@ def _queued(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
             continue
         try:
             waiting.write(frame)
-        except ValueError:  # another rate, format or time base
+        except ValueError:  # another rate, format, layout or time base
             yield from filter(None, [waiting.read()])
             waiting = av.AudioFifo()
             waiting.write(frame)
@@ -68,18 +60,18 @@ def _queued(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
 
 def _converted(
     frames: Iterable[av.AudioFrame], layout: av.AudioLayout, rate: int
-) -> Iterator[av.AudioFrame]:
+) -> Iterator[list[np.ndarray]]:
     """Rate, format and layout can all change in mid-stream, where files were joined."""
-    format = "fltp" if layout.nb_channels <= MOST_PLANES else "flt"
     resamplers: dict[tuple, av.AudioResampler] = {}
     for frame in frames:
         if (form := (frame.format.name, frame.layout.name, frame.rate)) not in resamplers:
-            resamplers[form] = av.AudioResampler(format, layout, rate)
-        yield from resamplers[form].resample(frame)
+            resamplers[form] = av.AudioResampler("fltp", layout, rate)
+        gain = _GAINS.get((frame.layout.nb_channels, layout.nb_channels))
+        for channels in map(_channels, resamplers[form].resample(frame)):
+            yield [gain * channel for channel in channels] if gain else channels
 
 
 def _channels(frame: av.AudioFrame) -> list[np.ndarray]:
     """Views, where `to_ndarray` would copy."""
     planes: Any = frame.planes
-    shape = frame.samples, frame.layout.nb_channels // len(planes)
-    return [channel for plane in planes for channel in np.ndarray(shape, np.float32, plane).T]
+    return [np.frombuffer(plane, np.float32, frame.samples) for plane in planes]

@@ -22,17 +22,14 @@ import numpy as np
 
 from speakrs_py import threads
 from speakrs_py.audio import spare_cores
-from speakrs_py.audio.frames import LARGE_FRAME, MOST_PLANES
+from speakrs_py.audio.frames import LARGE_FRAME
 from speakrs_py.audio.track import Track, container_kind
 
-# The packets after which a codec has forgotten how it started. AAC never does: it fills bands
-# with noise from a generator that runs through the whole track.
+# The packets after which a codec has forgotten how it started. AAC never does, because its noise
+# generator runs through the whole track, nor Opus, whose speech filters keep rounding alive.
 _LEAD_IN = {
     ("flac", "flac"): 1,
     ("mp3", "mp3float"): 100,  # at the lowest bit rate, a frame's bits lie up to 85 frames back
-    ("ogg", "vorbis"): 2,
-    ("ogg", "opus"): 100,
-    ("matroska", "opus"): 100,
 }
 _RUN_S = 45
 _RUN_SAMPLES = 2**22  # over all channels
@@ -40,9 +37,6 @@ _RUN_PACKETS = 5_000
 _FEWEST_RUNS = 4
 _FEWEST_CORES = 3  # packing costs what a second core gains
 _MOST_THREADS = 6  # as many as the one that reads and packs can keep busy
-# However long the lead-in, the resonant filters of Opus's speech mode keep a difference in
-# rounding alive, and raise it to as much as one step of 16 bits. The other codecs are exact.
-_ROUNDING = {"opus": 2**-14}
 _JITTER_S = 0.005
 _PADDING_S = 0.06  # which the last packet's timestamp counts, and the decoder trims
 # Only this version of NUT keeps the packets' side data, which trims a track's end.
@@ -55,7 +49,7 @@ def in_runs(track: Track) -> Generator[av.AudioFrame]:
     """All of the track's frames. Closing ends the threads."""
     stream = track.stream
     lead_in = _LEAD_IN.get((container_kind(track.container), stream.codec_context.name))
-    if not lead_in or stream.channels > MOST_PLANES or not _worth_it(stream):
+    if not lead_in or spare_cores.share() < _FEWEST_CORES:
         yield from track.decoded(track.packets())
         return
     packets = track.packets()
@@ -67,11 +61,6 @@ def in_runs(track: Track) -> Generator[av.AudioFrame]:
     if len(head) == _FEWEST_RUNS:
         runs = yield from _side_by_side(track, runs, lead_in)
     yield from track.decoded(itertools.chain.from_iterable(runs))
-
-
-def _worth_it(stream: av.AudioStream) -> bool:
-    """Where the two ways differ by rounding, the number of cores must not choose between them."""
-    return stream.codec_context.name in _ROUNDING or spare_cores.share() >= _FEWEST_CORES
 
 
 def _cut(packets: Iterable[av.Packet], stream: av.AudioStream) -> Iterator[Run]:
@@ -99,7 +88,7 @@ def _side_by_side(
     before, frames = first, list(track.decoded(first))
     try:
         yield from frames
-        while waiting and frames and _worth_it(track.stream):
+        while waiting and frames and spare_cores.share() >= _FEWEST_CORES:
             while len(jobs) < min(len(waiting), spare_cores.share(), _MOST_THREADS):
                 run, after = waiting[-1], next(runs, [])
                 jobs.append(_Job(track.stream, before[-lead_in:], run, after[:1]))
@@ -122,7 +111,6 @@ class _Job:
 
     def __init__(self, stream: av.AudioStream, lead_in: Run, run: Run, after: Run) -> None:
         self._frames: list[av.AudioFrame] = []
-        self._rounding = _ROUNDING.get(stream.codec_context.name, 0)
         packets = [*lead_in, *run, *after]
         if last := not packets[-1].size:
             packets.pop()
@@ -155,9 +143,7 @@ class _Job:
         seam, *frames = self._frames
         ours, theirs = seam.to_ndarray(), last.to_ndarray()
         shared = min(ours.shape[1], theirs.shape[1])
-        ours, theirs = ours[:, -shared:], theirs[:, -shared:]
-        same = ours.shape == theirs.shape and np.allclose(ours, theirs, 0, self._rounding)
-        return frames if same else []
+        return frames if np.array_equal(ours[:, -shared:], theirs[:, -shared:]) else []
 
 
 def _packed(stream: av.AudioStream, packets: Run) -> str:
@@ -174,12 +160,10 @@ def _packed(stream: av.AudioStream, packets: Run) -> str:
 def _unpacked(nut: str, start_pts: int, end_pts: int) -> Iterator[Any]:
     """The frame of the packet at `start_pts` alone, then large ones up to `end_pts`."""
     only_itself = "protocol_whitelist=data:probesize=32"
-    # A frame with no timestamp, such as the one that flushes Opus, goes with the one before it.
-    wanted = f"if(isnan(pts),ld(0),st(0,between(pts,{start_pts},{end_pts - 1})))"
     with _graph() as graph, contextlib.suppress(EOFError):
         graph.link_nodes(
             graph.add("amovie", filename=nut, f="nut", format_opts=only_itself, dec_threads="1"),
-            graph.add("aselect", wanted),
+            graph.add("aselect", f"between(pts,{start_pts},{end_pts - 1})"),
             sink := graph.add("abuffersink"),
         ).configure()
         yield sink.pull()
@@ -191,8 +175,7 @@ def _unpacked(nut: str, start_pts: int, end_pts: int) -> Iterator[Any]:
 @contextlib.contextmanager
 def _graph() -> Iterator[av.filter.Graph]:
     graph = av.filter.Graph()
-    if hasattr(graph, "threads"):  # since PyAV 17; otherwise FFmpeg starts an idle one a core
-        graph.threads = 1
+    graph.threads = 1  # or FFmpeg starts an idle one for each core
     try:
         yield graph
     finally:

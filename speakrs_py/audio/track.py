@@ -16,13 +16,16 @@ class Track:
     def __init__(self, container: InputContainer, stream: av.AudioStream) -> None:
         self.container, self.stream = container, stream
         self.good = self.bad = 0
+        self.broke_off_at: int | None = None  # the byte where the last packet read begins
 
     def packets(self) -> Iterator[av.Packet]:
         """The last is empty, and flushes the codec."""
+        packet = None
         try:
-            yield from self.container.demux(self.stream)
+            for packet in self.container.demux(self.stream):
+                yield packet
         except av.FFmpegError:
-            self.bad += 1
+            self.broke_off_at = (packet and packet.pos) or 0
 
     def decoded(self, packets: Iterable[av.Packet]) -> Iterator[av.AudioFrame]:
         decode = self.stream.codec_context.decode

@@ -1,5 +1,6 @@
 """However a recording is saved, its samples come out, on time."""
 
+import itertools
 import logging
 
 import numpy as np
@@ -152,7 +153,34 @@ def test_files_joined_end_to_end_are_read_to_the_end(
     data = encoded(speech, format, codec, 48_000) + encoded(second, format, codec, second_rate)
     samples = decoded(data)
     assert len(samples) == pytest.approx(2 * len(speech), abs=0.3 * RATE)
-    assert samples[-len(speech) :].std() == pytest.approx(speech.std(), rel=0.5)
+    assert samples[-len(speech) :].std() == pytest.approx(speech.std(), rel=0.1)
+
+
+OGGS = {
+    "opus": lambda x: encoded(x, "ogg", "libopus", 48_000),
+    "opus stereo": lambda x: encoded(np.stack([x, x], 1), "ogg", "libopus", 48_000),
+    "vorbis": lambda x: saved(x, "OGG", rate=44_100),
+    "vorbis stereo": lambda x: saved(np.stack([x, x], 1), "OGG", rate=44_100),
+    "vorbis 32 kHz": lambda x: saved(x, "OGG", rate=32_000),
+    "flac": lambda x: encoded(x, "ogg", "flac"),
+}
+
+
+@pytest.mark.parametrize("first, second", list(itertools.permutations(OGGS, 2)))
+def test_unlike_oggs_joined_end_to_end_keep_every_link(first, second, speech, caplog):
+    part = speech[RATE : 3 * RATE]
+    one, other = OGGS[first](part), OGGS[second](part)
+    samples = decoded(one + other + one + other)
+    assert len(samples) == pytest.approx(4 * len(part), abs=0.05 * RATE)
+    for link in np.array_split(samples, 4):
+        assert link.std() == pytest.approx(part.std(), rel=0.1)
+    assert not caplog.records
+
+
+def test_an_ogg_whose_last_link_is_only_a_header_gives_the_rest(speech, caplog):
+    data = OGGS["opus"](speech)
+    np.testing.assert_array_equal(decoded(data + OGGS["vorbis"](speech)[:80]), decoded(data))
+    assert "cut off" in caplog.text
 
 
 def test_an_mp3_whose_length_can_only_be_guessed_is_not_called_cut_off(speech, caplog):

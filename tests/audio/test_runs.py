@@ -14,16 +14,9 @@ from speakrs_py.audio import runs
 from speakrs_py.audio.ffmpeg import FfmpegDecoder
 from speakrs_py.errors import AudioError
 
-ROUNDING = 2**-16  # half a step of 16 bits
-
 
 def stereo(x):
     return np.stack([x, x[::-1]], 1)
-
-
-def opus(x, format, bit_rate, video_s=0, keep=None, **options):
-    options |= {"b": str(bit_rate), "compression_level": "1"}
-    return encoded(x, format, "libopus", 48_000, options=options, video_s=video_s, keep=keep)
 
 
 FORMS = {
@@ -34,10 +27,7 @@ FORMS = {
     "mp3 at 8 kbit/s": lambda x: encoded(
         stereo(x), "mp3", "libmp3lame", 24_000, options={"b": "8000"}
     ),
-    "vorbis": lambda x: saved(stereo(x), "OGG", rate=44_100),
-    "opus": lambda x: opus(stereo(x), "ogg", 96_000),
-    "opus for speech": lambda x: opus(x, "ogg", 10_000, application="voip"),
-    "opus in video": lambda x: opus(x, "matroska", 24_000, video_s=24, application="voip"),
+    "flac of 8 channels": lambda x: saved(np.tile(stereo(x), 4), "FLAC"),
 }
 
 
@@ -80,11 +70,7 @@ def by_pyav(data):
     return np.concatenate([frame.to_ndarray() for frame in frames], axis=1).T
 
 
-def assert_same(samples, expected, form):
-    np.testing.assert_allclose(samples, expected, 0, ROUNDING if "opus" in form else 0, strict=True)
-
-
-def assert_as_with_no_runs(data, form, caplog):
+def assert_as_with_no_runs(data, caplog):
     def outcome():
         caplog.clear()
         try:
@@ -96,17 +82,17 @@ def assert_as_with_no_runs(data, form, caplog):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runs, "_LEAD_IN", {})
         expected, expected_messages = outcome()
-    assert_same(samples, expected, form)
+    np.testing.assert_array_equal(samples, expected, strict=True)
     assert messages == expected_messages
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_runs_give_the_samples_of_one_decoder(form, file, accepted):
-    assert_same(ours(file(form)), by_pyav(file(form)), form)
+    np.testing.assert_array_equal(ours(file(form)), by_pyav(file(form)), strict=True)
     assert len(accepted) >= 5 and all(accepted[:-1])  # the last may have too much padding
 
 
-@pytest.mark.parametrize("form", ["flac", "mp3", "opus in video"])
+@pytest.mark.parametrize("form", ["flac", "mp3"])
 def test_samples_do_not_depend_on_the_number_of_cores(form, file, monkeypatch):
     expected = decoded(file(form))
     for cores in ([1], [2], [3], [64], [8] * 9 + [1]):  # the last loses its cores on the way
@@ -126,8 +112,12 @@ def test_a_run_s_buffers_do_not_wait_for_the_garbage_collector(file, accepted):
         gc.enable()
 
 
-def test_aac_keeps_to_one_decoder(long, accepted):
-    data = encoded(long, "ipod", "aac", options={"aac_coder": "fast"})
+@pytest.mark.parametrize(
+    "format, codec, options",
+    [("ipod", "aac", {"aac_coder": "fast"}), ("ogg", "libopus", {"compression_level": "1"})],
+)
+def test_codecs_that_never_forget_keep_to_one_decoder(format, codec, options, long, accepted):
+    data = encoded(long, format, codec, options=options)
     np.testing.assert_array_equal(ours(data), by_pyav(data))
     assert not accepted
 
@@ -137,14 +127,13 @@ def test_a_short_file_keeps_to_one_decoder(speech, accepted):
     assert not accepted
 
 
-@pytest.mark.parametrize("form, key", [("mp3", ("mp3", "mp3float")), ("opus", ("ogg", "opus"))])
-def test_a_lead_in_that_is_too_short_is_found_out(form, key, file, accepted, monkeypatch):
-    monkeypatch.setitem(runs._LEAD_IN, key, 2)
-    assert_same(ours(file(form)), by_pyav(file(form)), form)
+def test_a_lead_in_that_is_too_short_is_found_out(file, accepted, monkeypatch):
+    monkeypatch.setitem(runs._LEAD_IN, ("mp3", "mp3float"), 2)
+    np.testing.assert_array_equal(ours(file("mp3")), by_pyav(file("mp3")), strict=True)
     assert not accepted[-1]
 
 
-@pytest.mark.parametrize("form", ["flac", "mp3", "vorbis", "opus", "opus in video"])
+@pytest.mark.parametrize("form", ["flac", "mp3"])
 @pytest.mark.parametrize("harm", ["cut off", "zeros", "noise", "a hole", "a bit"])
 def test_damage_gives_the_same_samples_and_warnings(form, harm, file, accepted, caplog):
     data = bytearray(file(form))
@@ -156,7 +145,7 @@ def test_damage_gives_the_same_samples_and_warnings(form, harm, file, accepted, 
         data[at] ^= 16
     else:
         data[at : at + 2000] = {"zeros": bytes(2000), "noise": random.bytes(2000)}.get(harm, b"")
-    assert_as_with_no_runs(bytes(data), form, caplog)
+    assert_as_with_no_runs(bytes(data), caplog)
     assert any(accepted)
 
 
@@ -165,18 +154,9 @@ def test_damage_gives_the_same_samples_and_warnings(form, harm, file, accepted, 
     [
         ("mp3", "mp3"),
         ("mp3", "mp3 vbr"),
-        ("vorbis", "vorbis"),
-        ("opus", "opus"),
-        ("opus for speech", "opus"),
         ("flac", "flac 24-bit stereo"),
     ],
 )
 def test_files_joined_end_to_end_give_the_same_samples(first, second, file, accepted, caplog):
-    assert_as_with_no_runs(file(first) + file(second), first, caplog)
+    assert_as_with_no_runs(file(first) + file(second), caplog)
     assert any(accepted)
-
-
-def test_a_pause_inside_a_run_keeps_its_place(long, accepted, caplog):
-    data = opus(long, "webm", 24_000, keep=lambda seconds: not 18 < seconds < 18.5)
-    assert_as_with_no_runs(data, "opus", caplog)
-    assert any(accepted) and "0.5 s of sound is missing" in caplog.text
