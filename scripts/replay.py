@@ -23,6 +23,12 @@ VOICES = ("repeated", "same", "new")
 NOISE = 0.05  # of an embedding's length
 
 
+def with_noise(embeddings: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """`share` is of each embedding's length."""
+    scale = share * np.sqrt(np.mean(embeddings**2, axis=-1, keepdims=True))
+    return embeddings + scale * random.standard_normal(embeddings.shape)
+
+
 def long_analysis(
     golden: Path,
     seconds: int,
@@ -47,8 +53,7 @@ def long_analysis(
     for start in range(0, windows, len(original)):
         copy = original
         if start and voices == "repeated":
-            scale = NOISE * np.sqrt(np.mean(original**2, axis=2, keepdims=True))
-            copy = original + scale * random.standard_normal(original.shape)
+            copy = with_noise(original, NOISE, random)
         elif start:
             if voices == "new":
                 centroids = (random.standard_normal(centroids.shape) * np.sqrt(spread)) @ axes

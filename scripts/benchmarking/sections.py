@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import product
 
+from replay import RECORDINGS, VOICES
+
 from benchmarking.bench import DIARIZE, Bench, Process, job, run
 
 HOUR_S = 3600
 LENGTHS_S = (30, 600, HOUR_S, 10 * HOUR_S)
 MODES = ("exact", "fast")
-GOLDENS = ("dialogue_4min", "seven_speakers_10min", "three_speakers_16min")
 NO_GOLDENS = ("not measured: needs --golden",)
 SPEAKRS = """import speakrs, sys
 prepared = speakrs.prepare(sys.argv[1], model_dir=sys.argv[2])
@@ -79,7 +80,7 @@ def clustering(bench: Bench) -> Iterator[tuple]:
     if not bench.golden.is_dir():
         yield NO_GOLDENS
         return
-    for recording, voices in product(GOLDENS, ("same", "new")):
+    for recording, voices in product(RECORDINGS, VOICES):
         arguments = bench.models, bench.golden, short, long, voices, recording, bench.seed
         scipy_s, (short_s, few), (long_s, many) = job("clustering", *arguments).report
         cells = _time(scipy_s), _time(short_s), f"{scipy_s / short_s:.1f}x", _time(long_s)

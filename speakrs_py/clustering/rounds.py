@@ -21,8 +21,8 @@ SKETCH_NEIGHBOURS = 40  # and at most so many that seem to be
 PROBES = 48  # clusters from which that reach is judged
 CANDIDATES = 64  # pairs per cluster; past this many in a round, the full matrix is cheaper
 MERGES_PER_ROUND = 8  # fewer, and one merge at a time is cheaper
-SKETCH_SIZE = 46
-TILE = 128  # rows per product, so that each stays in cache
+SKETCH_SIZE = 38
+TILE = 64  # rows per product, so that each stays in cache
 TICK = 1e-9  # orders the merges that a birth sets off at once; far below float32's precision
 ROUNDING = 1e-5  # bounds the error of a float32 squared distance between points of length 1
 
@@ -149,8 +149,8 @@ class _Forest:
             return None
         one, other = candidates
         distances = np.empty(len(one))
-        for start in range(0, len(one), 2 * TILE):
-            tile = slice(start, start + 2 * TILE)
+        for start in range(0, len(one), 4 * TILE):
+            tile = slice(start, start + 4 * TILE)
             differences = self.centres.take(one[tile], axis=0)
             differences -= self.centres.take(other[tile], axis=0)
             distances[tile] = squared_lengths(differences)
@@ -165,7 +165,7 @@ class _Forest:
         """Pairs whose lives overlap and whose sketches are near.
 
         A sketch is a projection, so clusters are at least as far apart as their sketches. That
-        rules out nearly every pair for a fifth of the arithmetic.
+        rules out nearly every pair for a sixth of the arithmetic.
         """
         others = self.dies[: self.count] > max(settled, self.born[fresh].min(initial=np.inf))
         others[fresh] = False
