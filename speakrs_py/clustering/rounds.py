@@ -171,9 +171,9 @@ class _Forest:
         others[fresh] = False
         older = np.flatnonzero(others)
         # The fresh by birth, then the rest by latest death: a tile's partners are one slice.
-        pool = np.concatenate(
-            [fresh[np.argsort(self.born[fresh])], older[np.argsort(-self.dies[older])]]
-        )
+        if len(fresh) > TILE:  # the first tile's are all of them
+            older = older[np.argsort(-self.dies[older])]
+        pool = np.concatenate([fresh[np.argsort(self.born[fresh])], older])
         dies, columns = self.dies[pool], self.sketches.take(pool, axis=0)
         # A row times a column is then their squared distance, less the most that it may be.
         rows = -2 * columns[: len(fresh)]
