@@ -13,7 +13,7 @@ from speakrs_py.clustering.rounds import merge_in_rounds
 from speakrs_py.geometry import ceil_div
 
 BLOCK = 3000  # clusters
-LEFT = 3000
+LEFT = 6000  # with fewer, each block takes in other strays than the whole would
 BLOCK_OF_COPIES = 512
 PROBES = 15
 

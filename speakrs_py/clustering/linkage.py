@@ -84,7 +84,7 @@ def cut(clusters: Clusters, threshold: float) -> np.ndarray:
 
     Tied votes go to the lower label, so labels come in the order of SciPy's `fcluster`. That
     walks the whole tree, taking merged clusters before single points and older before younger.
-    The clusters given must be in order of birth.
+    The order is exact if the clusters given are in order of birth.
     """
     count = len(clusters.sizes)
     precedence = (np.arange(count) + 2 * count * (clusters.sizes == 1)).tolist()

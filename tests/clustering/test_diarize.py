@@ -188,6 +188,13 @@ def test_ten_hours_of_many_speakers_keep_the_exact_speakers_in_their_order(
     assert der(exact.turns, result.turns) < 0.01
 
 
+@pytest.mark.parametrize("seed", [18, 29, 32])
+def test_ten_hours_of_three_people_have_three_speakers(long_analysis, real_arrays, seed):
+    """As exact linkage finds. Strays that blocks leave behind can found a fourth."""
+    analysis = long_analysis(36_000, "same", "three_speakers_16min", seed)
+    assert len(assign(analysis, Plda(real_arrays), ANY).speakers) == 3
+
+
 def test_ten_hours_keep_someone_who_talks_for_a_minute(long_analysis, golden, real_arrays):
     analysis = long_analysis(36_000, "same", "three_speakers_16min")
     guest, stay = golden("seven_speakers_10min"), slice(20_000, 20_060)
