@@ -93,13 +93,25 @@ def recount(
 def _keep_largest(recording: Recording, answer: Answer, speakers: int) -> Answer:
     """Those who go pass each of their windows to the nearest who stays. Nothing else moves."""
     seconds = answer.seconds[: len(answer.centroids)]
-    kept = np.sort(np.argsort(-seconds, kind="stable")[:speakers])
+    kept = np.sort(_by_claim(answer.centroids, seconds)[:speakers])
     renumbered = np.full(len(seconds) + 1, UNASSIGNED)  # the last is for UNASSIGNED itself
     renumbered[kept] = np.arange(speakers)
     speaker_of, voices = renumbered[answer.speaker_of], recording.voices
     orphans = (speaker_of == UNASSIGNED) & (answer.speaker_of != UNASSIGNED)
     speaker_of[orphans] = nearest(voices.embeddings[orphans[voices.heard]], answer.centroids[kept])
     return recording.answer(answer.centroids[kept], speaker_of)
+
+
+def _by_claim(centroids: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The speakers, those who talk most first. Where one voice is split, its parts count
+    together for the largest, and the others come after every voice.
+    """
+    order = np.argsort(-seconds, kind="stable")
+    directions, seconds = unit(centroids[order]), seconds[order]
+    alike = (inner(directions, directions) >= SAME_VOICE) | np.eye(len(order), dtype=bool)
+    largest = alike.argmax(axis=1)
+    together = np.bincount(largest, seconds, len(order))
+    return order[np.argsort(-together, kind="stable")]
 
 
 def _promote_clusters(

@@ -18,11 +18,16 @@ def assert_has(result, speakers):
         assert any(t.speaker == speaker and t.start <= start < end <= t.end for t in result.turns)
 
 
+def seconds_of(result):
+    seconds = Counter()
+    for turn in result.turns:
+        seconds[turn.speaker] += turn.end - turn.start
+    return seconds
+
+
 def assert_off_by_one_is_cheap(analysis, plda):
     found = assign(analysis, plda, ANY)
-    seconds = Counter()
-    for turn in found.turns:
-        seconds[turn.speaker] += turn.end - turn.start
+    seconds = seconds_of(found)
     for change, must_go in (-1, min(seconds.values()) / seconds.total()), (1, 0):
         result = assign(analysis, plda, SpeakerCount(len(seconds) + change))
         assert_has(result, len(seconds) + change)
@@ -49,6 +54,22 @@ def test_real_recordings_give_the_number_asked_for(golden, real_arrays, name):
     for speakers in range(1, 11):
         for plda in Plda(real_arrays), None:
             assert_has(assign(golden(name), plda, SpeakerCount(speakers)), speakers)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "voices", "seed"),
+    [(1800, "repeated", 0), (3600, "repeated", 1), (36_000, "same", 43)],
+)
+def test_a_right_count_joins_a_split_speaker_and_keeps_the_other(
+    long_analysis, golden, real_arrays, seconds, voices, seed
+):
+    """In long audio VBx can split a speaker into parts that each outweigh the other speaker."""
+    plda = Plda(real_arrays)
+    once = sorted(seconds_of(assign(golden("dialogue_4min"), plda, ANY)).values())
+    analysis = long_analysis(seconds, voices, "dialogue_4min", seed)
+    assert len(assign(analysis, plda, ANY).speakers) > 2
+    found = sorted(seconds_of(assign(analysis, plda, SpeakerCount(2))).values())
+    assert found[0] / sum(found) == pytest.approx(once[0] / sum(once), abs=0.04)
 
 
 def test_the_number_asked_for_is_the_number_returned(plda, caplog):
