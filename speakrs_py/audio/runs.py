@@ -149,10 +149,7 @@ class _Job:
 def _packed(stream: av.AudioStream, packets: Run) -> str:
     file = io.BytesIO()
     with av.open(file, "w", "nut", container_options=_NUT) as nut:
-        copy = nut.add_stream_from_template(stream)
-        if stream.index:
-            for packet in packets:
-                packet.stream = copy
+        nut.add_stream_from_template(stream)  # the first, as in every MP3 and FLAC file
         nut.mux(packets)
     return "data:audio/nut;base64," + base64.b64encode(file.getbuffer()).decode()
 

@@ -19,9 +19,8 @@ def agglomerate(points: np.ndarray, threshold: float) -> np.ndarray:
     """
     given, labels = _without_copies(points.astype(np.float32, copy=False))
     clusters, place = _first_merges(given, threshold)
-    if len(clusters.sizes) <= MOST_IN_A_MATRIX:
-        return cut(clusters, threshold)[place[labels]]
-    # The smallest stay as they are. The large all meet, so no speaker is split between blocks.
+    # If the matrix cannot hold them all, the smallest stay as they are. The large all meet, so
+    # no speaker is split between blocks.
     largest = np.sort(np.argsort(-clusters.sizes, kind="stable")[:MOST_IN_A_MATRIX])
     final = MOST_IN_A_MATRIX + np.arange(len(clusters.sizes))
     final[largest] = cut(clusters.only(largest), threshold)
