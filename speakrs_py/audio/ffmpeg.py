@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections.abc import Generator, Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -13,7 +13,6 @@ from av.container import InputContainer
 
 from speakrs_py.audio.decoder import CUT_OFF, MAX_S, Unreadable
 from speakrs_py.audio.frames import as_blocks, silence
-from speakrs_py.audio.runs import in_runs
 from speakrs_py.audio.spare_cores import ahead
 from speakrs_py.audio.track import Track, container_kind
 
@@ -24,13 +23,17 @@ _CUT_S = 0.5  # encoders pad by less
 _LEAST_BYTES_PER_S = 750  # of speech codecs
 _OGG_FIRST_PAGE = b"OggS\0\x02"
 _OGG_PAGE_BYTES = 2**16  # at most
+# PyAV 18 refuses a file whose tags are not UTF-8 unless told otherwise. 19 has no such option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 
 class FfmpegDecoder:
     def __init__(self, file: IO[bytes], ignore_length: bool) -> None:
         self._file = file
         # A playlist names other files and addresses. Nothing but the file itself may be opened.
-        self._options = {"protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
+        self._options = {"protocol_whitelist": "none"}
+        if ignore_length:  # only WAV has this option
+            self._options["ignore_length"] = "1"
         self._container = self._open()
         self._used = False
         try:
@@ -38,8 +41,8 @@ class FfmpegDecoder:
         except Unreadable:
             self.close()
             raise
-        self.rate: int = stream.rate
-        self.channels: int = stream.channels
+        self.rate: int = stream.codec_context.rate
+        self.channels: int = stream.codec_context.channels
         self.expected_s = (self._container.duration or 0) / av.time_base or None
         self.warnings: list[str] = []
         if (tracks := len(self._container.streams.audio)) > 1:
@@ -54,7 +57,7 @@ class FfmpegDecoder:
         self._file.seek(0)
         options = self._options | {"skip_initial_bytes": str(start)}
         try:
-            return av.open(self._file, "r", container_options=options, metadata_errors="ignore")
+            return av.open(self._file, "r", container_options=options, **_ANY_TAGS)
         except av.FFmpegError:
             raise Unreadable(_NOT_AUDIO) from None
 
@@ -77,7 +80,9 @@ class FfmpegDecoder:
         stream = _main_sound(self._container)
         try:
             with contextlib.closing(self._decoded(stream)) as frames:
-                yield from ahead(as_blocks(self._on_time(frames, stream), stream.layout, self.rate))
+                yield from ahead(
+                    as_blocks(self._on_time(frames, stream), stream.codec_context.layout, self.rate)
+                )
         except av.FFmpegError as error:
             raise Unreadable(f"the sound cannot be decoded: {error.strerror}") from None
 
@@ -86,7 +91,8 @@ class FfmpegDecoder:
         with contextlib.ExitStack() as link:
             container = self._container
             while True:
-                yield from in_runs(track := Track(container, stream))
+                track = Track(container, stream)
+                yield from track.decoded(track.packets())
                 good, bad = good + track.good, bad + track.bad
                 if track.broke_off_at is None:
                     break

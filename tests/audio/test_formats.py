@@ -203,3 +203,10 @@ def test_a_piped_wav_of_more_than_4_gb_is_read_past_its_header_s_size(speech, tm
 @pytest.mark.parametrize("format", ["WAV", "W64", "AIFF"])
 def test_a_header_alone_gives_no_samples(format):
     assert len(decoded(saved(np.zeros(0), format))) == 0
+
+
+@pytest.mark.parametrize("form", [("flac", "flac"), ("ipod", "aac"), ("mp3", "libmp3lame")])
+def test_tags_that_are_not_utf_8_change_nothing(form, speech):
+    data = encoded(speech, *form)
+    assert b"Lavf" in data  # the encoder's tag
+    np.testing.assert_array_equal(decoded(data.replace(b"Lavf", b"\xe9t\xe9 ", 1)), decoded(data))

@@ -9,15 +9,14 @@ import pytest
 from support.recordings import RATE, decoded, encoded, saved
 
 from speakrs_py import threads
-from speakrs_py.audio import decoder, open_audio, recording, runs, spare_cores
+from speakrs_py.audio import decoder, open_audio, recording, spare_cores
 from speakrs_py.errors import AudioError
 
 
 @pytest.fixture(autouse=True)
 def started(monkeypatch):
-    """Small blocks and runs on eight cores. Holds every thread that was started."""
+    """Small blocks on eight cores. Holds every thread that was started."""
     monkeypatch.setattr(decoder, "_BLOCK_SAMPLES", 2**14)
-    monkeypatch.setattr(runs, "_RUN_S", 1)
     monkeypatch.setattr(threads, "cores", lambda: 8)
     started, start = [], threads.start
 

@@ -75,7 +75,7 @@ def encoded(
             layout = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[frames.shape[1]]
             stream = container.add_stream(codec, rate=rate, layout=layout, options=options)
             if codec == "wavpack":
-                stream.format = "fltp"
+                stream.codec_context.format = "fltp"
             frame = av.AudioFrame.from_ndarray(frames.reshape(1, -1), "flt", layout)
             frame.rate, frame.pts, frame.time_base = rate, 0, Fraction(1, rate)
             packets = [*stream.encode(frame), *stream.encode(None)]
@@ -85,6 +85,13 @@ def encoded(
             picture.pts = second
             container.mux(video.encode(picture))
     return (file.buffer if piped else file).getvalue()
+
+
+def mp3(samples, rate, mode):
+    """By libsndfile: the MP3s that PyAV 19 writes state too short a delay, and play late."""
+    file, samples = io.BytesIO(), samples if rate == RATE else soxr.resample(samples, RATE, rate)
+    soundfile.write(file, samples, rate, format="MP3", bitrate_mode=mode, compression_level=0.5)
+    return file.getvalue()
 
 
 def with_sizes(wav, size):
@@ -158,8 +165,8 @@ LOSSY = {
     "gsm": lambda x: saved(x, subtype="GSM610", rate=8_000),
     "ogg": lambda x: saved(x, "OGG"),
     "opus": lambda x: encoded(x, "ogg", "libopus", 48_000),
-    "mp3": lambda x: encoded(np.stack([x, x], 1), "mp3", "libmp3lame", 44_100),
-    "mp3 vbr": lambda x: encoded(x, "mp3", "libmp3lame", options=VARIABLE_BIT_RATE),
+    "mp3": lambda x: mp3(np.stack([x, x], 1), 44_100, "CONSTANT"),
+    "mp3 vbr": lambda x: mp3(x, RATE, "VARIABLE"),
     "m4a": lambda x: encoded(x, "ipod", "aac", 44_100),
     "webm": lambda x: encoded(x, "webm", "libopus", 48_000),
     "piped webm": lambda x: encoded(x, "webm", "libopus", 48_000, piped=True),
