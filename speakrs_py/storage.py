@@ -6,13 +6,13 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 
 
 def shipped(path: str) -> Path:
     """A file that the wheel carries, by its path in the repository."""
-    in_wheel = _PACKAGE / "_data"
-    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / path
+    in_wheel = PACKAGE / "_data"
+    return (in_wheel if in_wheel.is_dir() else PACKAGE.parent) / path
 
 
 def cache_folder() -> Path:

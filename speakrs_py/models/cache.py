@@ -4,9 +4,10 @@ import contextlib
 import hashlib
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
-from speakrs_py.storage import cache_folder, write_atomically
+from speakrs_py.storage import PACKAGE, cache_folder, write_atomically
 
 
 def sha256(*parts: str | bytes) -> str:
@@ -15,6 +16,12 @@ def sha256(*parts: str | bytes) -> str:
         digest.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part)
         digest.update(b"\0")
     return digest.hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """Of every module in the package, so that no key has to list those that it depends on."""
+    return sha256(*(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
 
 
 def recall(key: str) -> bytes | None:

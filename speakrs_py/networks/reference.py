@@ -1,17 +1,14 @@
 """The boundaries on ONNX Runtime: what every kernel is checked against."""
 
 import threading
-from pathlib import Path
 
 import numpy as np
 
 from speakrs_py.errors import ModelError
 from speakrs_py.models import Models
-from speakrs_py.models.cache import derived, sha256
+from speakrs_py.models.cache import code_digest, derived
 from speakrs_py.networks.runtime import Session, open_session
 from speakrs_py.threads import cores
-
-_SOURCES = ("builder.py", "graphs.py", "mel.py")
 
 
 class Reference:
@@ -44,6 +41,5 @@ class Reference:
             weights = models.resnet if of_resnet else models.segmentation
             return graph.serialize(getattr(graphs, boundary)(graph, weights))
 
-        code = sha256(*(Path(__file__).with_name(name).read_bytes() for name in _SOURCES))
         digest = models.speaker_digest if of_resnet else models.segmentation_digest
-        return derived(f"graph {boundary} {code} {digest}", build)
+        return derived(f"graph {boundary} {code_digest()} {digest}", build)

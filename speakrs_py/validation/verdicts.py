@@ -14,11 +14,9 @@ from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Card, driver_version
 from speakrs_py.cuda.tiers import MODULES, ptx_path
 from speakrs_py.models import Models
-from speakrs_py.models.cache import recall, remember, sha256
+from speakrs_py.models.cache import code_digest, recall, remember, sha256
 from speakrs_py.validation.catalogue import label
 
-_PACKAGE = Path(__file__).parents[1]
-_CODE = ("geometry.py", "embedding.py", "cuda/**/*.py", "networks/*.py", "validation/*.py")
 _DRIVER_BUILD = Path("/proc/driver/nvidia/version")
 
 
@@ -42,9 +40,9 @@ class Verdicts:
         facts.append(driver_version())
         with suppress(OSError):
             facts.append(_DRIVER_BUILD.read_bytes())
-        files = [path for pattern in _CODE for path in sorted(_PACKAGE.glob(pattern))]
-        files += [ptx_path(tier, module) for tier in card.tiers for module in MODULES[tier]]
-        self._setting = sha256(repr(facts), *(f.read_bytes() if f.exists() else b"" for f in files))
+        files = [ptx_path(tier, module) for tier in card.tiers for module in MODULES[tier]]
+        ptx = (file.read_bytes() if file.exists() else b"" for file in files)
+        self._setting = sha256(repr(facts), code_digest(), *ptx)
 
     def get(self, candidate: Candidate, case: str) -> Verdict | None:
         found = self._recall(candidate.boundary, f"{label(candidate)} {case}")

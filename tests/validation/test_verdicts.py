@@ -1,4 +1,5 @@
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -7,6 +8,8 @@ import pytest
 
 from speakrs_py import errors
 from speakrs_py.cuda.candidates import CANDIDATES
+from speakrs_py.models.cache import code_digest
+from speakrs_py.storage import PACKAGE
 from speakrs_py.validation import verdicts
 from speakrs_py.validation.verdicts import Verdict, Verdicts
 
@@ -79,18 +82,25 @@ def test_a_verdict_is_of_one_driver(monkeypatch):
     assert opened().get(LSTM, "speech") is None
 
 
-@pytest.mark.parametrize(
-    "changed", ["lstm.ptx", "cuda/launchers/lstm.py", "cuda/designs.py", "validation/judging.py"]
-)
-def test_a_change_of_ptx_or_of_code_ends_a_verdict(monkeypatch, tmp_path, changed):
-    package = shutil.copytree(verdicts._PACKAGE, tmp_path / "copy")
-    monkeypatch.setattr(verdicts, "_PACKAGE", package)
-    monkeypatch.setattr(verdicts, "ptx_path", lambda _, module: package / f"{module}.ptx")
+def test_a_change_of_ptx_ends_a_verdict(monkeypatch, tmp_path):
+    monkeypatch.setattr(verdicts, "ptx_path", lambda _, module: tmp_path / f"{module}.ptx")
     opened().put(LSTM, "speech", PASSED)
     assert opened().get(LSTM, "speech") == PASSED
-    with (package / changed).open("a") as file:
-        file.write("\n")
+    (tmp_path / "lstm.ptx").write_text("\n")
     assert opened().get(LSTM, "speech") is None
+
+
+def test_a_change_of_any_module_ends_a_verdict(monkeypatch, tmp_path):
+    package = shutil.copytree(PACKAGE, tmp_path / "copy")
+    (package / "moved" / "here").mkdir(parents=True)
+    (package / "moved" / "here" / "judging.py").touch()
+    monkeypatch.setattr(sys.modules[code_digest.__module__], "PACKAGE", package)
+    monkeypatch.setattr(verdicts, "code_digest", code_digest.__wrapped__)
+    for module in [package / "moved" / "here" / "judging.py", *package.glob("*/__init__.py")]:
+        opened().put(LSTM, "speech", PASSED)
+        assert opened().get(LSTM, "speech") == PASSED
+        module.write_text("changed")
+        assert opened().get(LSTM, "speech") is None
 
 
 def test_a_damaged_entry_is_no_verdict(cache):
