@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Estimate what each kernel costs on an H100 and an A100, from the plans that a lane launches.
+"""Estimate what each kernel costs on an H100 and an A100, from the plans that a backend launches.
 
 Nothing is timed. Planning needs a device, so this starts itself on the simulator; it needs the
 `kernels` extra for ptxas. docs/gpu-check.md says how to read the tables.
@@ -19,15 +19,15 @@ from ptxas import MULTIPROCESSORS, assemble
 from roofline import CEILINGS, Work, batch_of, by_kernel, bytes_moved, drive, first_stages
 from tables import print_table
 
+from speakrs_py._base.storage import shipped
 from speakrs_py.cuda.boundaries import BOUNDARIES
 from speakrs_py.cuda.candidates import CANDIDATES
 from speakrs_py.cuda.driver import Device
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.programs import Stages
 from speakrs_py.cuda.tiers import tiers_for
-from speakrs_py.embedding import STEPS_S
 from speakrs_py.models import Models
-from speakrs_py.storage import shipped
+from speakrs_py.speakers.method import MODES
 
 # Compute capability and multiprocessors.
 CARDS = {"H100": ((9, 0), 132), "A100": ((8, 0), 108)}
@@ -137,7 +137,7 @@ def main() -> None:
                 title = f"{card}: the simulator's counts for one window"
                 print_table(title, access_rows(stages, models, args.profile))
             else:
-                for mode in STEPS_S:
+                for mode in MODES:
                     print_costs(stages, models, card, mode)
 
 

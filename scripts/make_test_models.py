@@ -18,10 +18,10 @@ import numpy as np
 from model_builders.campplus import campplus_onnx
 from model_builders.standin import write_standin
 
-from speakrs_py.models.files import PLDA_SHAPES, read_plda
+from speakrs_py._base.storage import write_atomically
 from speakrs_py.models.locate import in_folder, on_hub
 from speakrs_py.models.manifest import SEGMENTATION
-from speakrs_py.storage import write_atomically
+from speakrs_py.models.plda import PLDA_SHAPES, read_plda
 
 CAMPPLUS = "senko/models/speech_campplus_sv_zh_en_16k-common_advanced/campplus_cn_en_common.pt"
 

@@ -18,13 +18,15 @@ from replay import RECORDINGS
 from tables import print_table
 
 from speakrs_py import Analysis, Pipeline
-from speakrs_py.embedding import speaker_masks
-from speakrs_py.geometry import FBANK_FRAMES, TRUNK_STRIDE, WINDOW_S
+from speakrs_py.audio.windows import WINDOW_S
 from speakrs_py.models import Models
-from speakrs_py.networks.custom import SpeakerModel
-from speakrs_py.networks.reference import Reference
-from speakrs_py.networks.spans import without_mean
+from speakrs_py.models.backend import without_mean
+from speakrs_py.models.filterbank import FBANK_FRAMES
+from speakrs_py.models.other import OnnxModel
+from speakrs_py.models.reference import Reference
+from speakrs_py.models.resnet import TRUNK_STRIDE
 from speakrs_py.scoring import read_rttm, score_turns
+from speakrs_py.speakers.community.method import speaker_masks
 
 SCRIPTS = Path(__file__).resolve().parent
 SHARED = SCRIPTS.parents[1] / "shared"
@@ -64,7 +66,7 @@ def on_campplus(exact: Pipeline, fast: Pipeline, recordings: list[Path]) -> Iter
 
 def with_span_features(models: Models, analysis: Analysis, path: Path) -> Analysis:
     """A custom model's embeddings of what a shared trunk is given, with one span for the file."""
-    model, (samples, _) = SpeakerModel(models.speaker_model), soundfile.read(path, dtype="float32")
+    model, (samples, _) = OnnxModel(models.speaker.path), soundfile.read(path, dtype="float32")
     (fbank,) = Reference(models).run("fbank", samples[None])
     features = without_mean(fbank, len(fbank) + FBANK_FRAMES)
     bits = np.packbits(analysis.segmentation, axis=2, bitorder="little")[..., 0]

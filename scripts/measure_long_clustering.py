@@ -17,8 +17,8 @@ from replay import RECORDINGS, VOICES, long_analysis, with_noise
 from tables import print_table
 
 from speakrs_py import Analysis, Diarization, Pipeline
-from speakrs_py.clustering import agglomeration, vbx
 from speakrs_py.scoring import score_turns
+from speakrs_py.speakers.community import agglomeration, vbx
 
 GOLDEN = Path(__file__).resolve().parents[2] / "shared" / "golden"
 NUDGE = 0.01  # of an embedding's length
@@ -33,7 +33,14 @@ def exactly(pipeline: Pipeline, analysis: Analysis) -> Diarization:
 
 
 def agreement(pipeline: Pipeline, seconds: int, seeds: list[int]) -> Iterator[tuple]:
-    yield "Golden", "Voices", "Speakers, exact", "Speakers, blocks", "Blocks", "Exact, nudged"
+    yield (
+        "Golden",
+        "LocalSpeakers",
+        "Speakers, exact",
+        "Speakers, blocks",
+        "Blocks",
+        "Exact, nudged",
+    )
     for recording, voices in product(RECORDINGS, VOICES):
         runs = []
         for seed in seeds:

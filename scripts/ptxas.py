@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from speakrs_py.geometry import ceil_div
+from speakrs_py._base.integers import ceil_div
 
 _KIB = 1024
 _KERNEL = re.compile(

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from speakrs_py.analysis import Analysis
-from speakrs_py.geometry import WINDOW_S
+from speakrs_py.audio.windows import WINDOW_S
+from speakrs_py.speakers.analysis import Analysis
 
 RECORDINGS = ("dialogue_4min", "seven_speakers_10min", "three_speakers_16min")
 VOICES = ("repeated", "same", "new")

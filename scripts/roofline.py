@@ -1,4 +1,4 @@
-"""The launches that a lane makes for a batch, and the least time that a card needs for each."""
+"""The launches that a backend makes for a batch, and the least time that a card needs for each."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,20 +10,19 @@ from unittest.mock import patch
 import numpy as np
 import soundfile
 
+from speakrs_py._base.storage import shipped
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch, stretches
+from speakrs_py.cuda.backend import BATCH_WINDOWS, CudaBackend
 from speakrs_py.cuda.boundaries import BOUNDARIES, Stage
 from speakrs_py.cuda.buffers import Allocation
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Device, Stream
-from speakrs_py.cuda.engine import WORKSPACE_BYTES
-from speakrs_py.cuda.lane import BATCH_WINDOWS, GpuLane
 from speakrs_py.cuda.launch import Launch
+from speakrs_py.cuda.memory import WORKSPACE_BYTES
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.programs import Stages
-from speakrs_py.embedding import WindowAnalyzer
-from speakrs_py.geometry import SAMPLE_RATE, WINDOW_SAMPLES
 from speakrs_py.models import Models
-from speakrs_py.storage import shipped
-from speakrs_py.windows import Batch, stretches
+from speakrs_py.speakers.community.method import Community1
 
 
 class Ceilings(NamedTuple):
@@ -62,7 +61,7 @@ def bytes_moved(launch: Launch) -> int:
     """Each buffer once: nothing read twice, and nothing kept in L2 from the launch before."""
     buffers = launch.buffers
     if "features" in buffers and "energies" in buffers:
-        # It is handed the lane's whole filterbank, and reads only as much as it writes.
+        # It is handed the backend's whole filterbank, and reads only as much as it writes.
         return 2 * buffers["features"].size
     return sum(buffer.size for buffer in set(buffers.values()))
 
@@ -76,7 +75,7 @@ def batch_of(windows: int = BATCH_WINDOWS) -> Batch:
 
 
 class Work(NamedTuple):
-    """A plan that the lane is about to run."""
+    """A plan that the backend is about to run."""
 
     launches: dict[str, list[Launch]]  # by boundary
     stream: Stream
@@ -95,7 +94,7 @@ class _NotingStage:
         return target
 
 
-class _AllSpeechLane(GpuLane):
+class _AllSpeechBackend(CudaBackend):
     def segment(self, batch: Batch) -> np.ndarray:
         return np.ones_like(super().segment(batch))
 
@@ -115,12 +114,12 @@ def drive(
             run(plan, stream)
 
     workspace = Allocation(device, WORKSPACE_BYTES)
-    # The lane reads results even of plans that did not run, and zeros are not an overflow.
+    # The backend reads results even of plans that did not run, and zeros are not an overflow.
     device.call("cuMemsetD8Async", workspace.address, 0, WORKSPACE_BYTES, device.transfers.handle)
     device.transfers.wait()
     with patch.object(Plan, "run", intercept):
-        lane = _AllSpeechLane(device, lambda _: noting, "auto", workspace)
-        WindowAnalyzer(models, mode)(lane, batch)
+        backend = _AllSpeechBackend(device, lambda _: noting, "auto", workspace)
+        Community1(models.speaker, mode).hear_windows(backend, batch)
     workspace.release()
 
 

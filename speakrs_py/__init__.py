@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from speakrs_py.errors import Cancelled, SpeakrsError
 
 if TYPE_CHECKING:
-    from speakrs_py.analysis import Analysis
     from speakrs_py.pipeline import Pipeline
     from speakrs_py.result import Diarization, Turn
     from speakrs_py.scheduling.job import Progress
+    from speakrs_py.speakers.analysis import Analysis
     from speakrs_py.transcripts import Utterance, read_transcript
     from speakrs_py.voices import Voices
 
@@ -28,7 +28,7 @@ __all__ = [
 
 # Imported on first use, so that a command that only prints its help loads no NumPy.
 _MODULES = {
-    "Analysis": "analysis",
+    "Analysis": "speakers.analysis",
     "Diarization": "result",
     "Pipeline": "pipeline",
     "Progress": "scheduling.job",

@@ -18,14 +18,14 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.audio import Channel, check_channel
-from speakrs_py.clustering import SpeakerCount
 from speakrs_py.errors import NoDeviceError, SpeakrsError, UsageError
-from speakrs_py.geometry import ceil_div
 from speakrs_py.pipeline import Pipeline
 from speakrs_py.result import Diarization
-from speakrs_py.scheduling.devices import Settings
-from speakrs_py.scheduling.run import check_many
+from speakrs_py.scheduling.call import check_many
+from speakrs_py.scheduling.settings import Settings
+from speakrs_py.speakers import SpeakerCount
 
 File = TypeVar("File", bound=str | os.PathLike[str])
 Outcome = Diarization | SpeakrsError

@@ -1,4 +1,4 @@
-"""The steps in order: audio, windows, networks, clustering, turns."""
+"""The steps in order: audio, windows, networks, speakers, turns."""
 
 import os
 from collections.abc import Callable, Generator, Iterable
@@ -6,26 +6,52 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from speakrs_py.analysis import Analysis
-from speakrs_py.audio import Channel, Source
-from speakrs_py.channels import assign_channels
-from speakrs_py.clustering import Plda, SpeakerCount, assign
+from speakrs_py.audio import Channel, Source, check_channel, open_audio
+from speakrs_py.audio.windows import stretches
 from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.models import Models
 from speakrs_py.result import Diarization
-from speakrs_py.scheduling.devices import Settings, open_engines
-from speakrs_py.scheduling.run import OnProgress
+from speakrs_py.scheduling.call import OnProgress
+from speakrs_py.scheduling.devices import open_engines
+from speakrs_py.scheduling.job import Result, Steps
 from speakrs_py.scheduling.scheduler import Scheduler
+from speakrs_py.scheduling.settings import Settings
+from speakrs_py.speakers import SpeakerCount
+from speakrs_py.speakers.analysis import Analysis
+from speakrs_py.speakers.channels import assign_channels
+from speakrs_py.speakers.community.method import Community1
+from speakrs_py.speakers.method import Method
 
 
 class Pipeline:
     """Says who spoke when. Make one with `from_pretrained` and keep it; threads may share it."""
 
-    def __init__(self, models: Models, scheduler: Scheduler) -> None:
-        self.models = models
-        self._plda = None if models.plda is None else Plda(models.plda)
-        self._names, self._speaker_digest = models.names, models.speaker_digest
-        self._scheduler = scheduler
+    def __init__(self, models: Models, method: Method, scheduler: Scheduler) -> None:
+        self.models, self._method, self._scheduler = models, method, scheduler
+        self._names, self._speaker_digest = models.names, models.speaker.digest
+
+    def _steps(
+        self,
+        sample_rate: int | None,
+        channel: Channel,
+        finish: Callable[[list[Analysis]], Result],
+        urgent: bool = True,
+    ) -> Steps[Result]:
+        """What the scheduler does to each recording."""
+        check_channel(channel)
+        return Steps(
+            open=partial(open_audio, sample_rate=sample_rate, channel=channel),
+            cut=partial(stretches, step_s=self._method.step_s),
+            hear=self._method.hear,
+            join=self._method.join,
+            finish=finish,
+            urgent=urgent,
+        )
+
+    def _diarization(self, count: SpeakerCount, analyses: list[Analysis]) -> Diarization:
+        """The last step, from an Analysis of each signal."""
+        result = assign_channels(analyses, self._method.assign, count)
+        return replace(result, models=self._names, speaker_digest=self._speaker_digest)
 
     @classmethod
     def from_pretrained(
@@ -38,9 +64,10 @@ class Pipeline:
         max_gpu_memory: int | None = None,
     ) -> Self:
         """Loads the models from a folder or the hub. `max_gpu_memory` is in bytes, per card."""
-        settings = Settings(device, mode, precision, max_gpu_memory)
-        loaded = Models.load(models, speaker_model)
-        return cls(loaded, Scheduler(partial(open_engines, loaded, settings)))
+        settings = Settings(models, speaker_model, device, mode, precision, max_gpu_memory)
+        loaded = Models.load(settings.models, settings.speaker_model)
+        method = Community1(loaded.speaker, mode)
+        return cls(loaded, method, Scheduler(partial(open_engines, loaded, settings)))
 
     def __call__(
         self,
@@ -54,8 +81,9 @@ class Pipeline:
         progress: OnProgress | None = None,
     ) -> Diarization:
         """Diarizes a path, a file object, or an array with its `sample_rate`."""
-        finish = self._clustering(SpeakerCount(num_speakers, min_speakers, max_speakers))
-        return self._scheduler.run(finish, sample_rate, channel, progress, urgent=True).one(source)
+        count = SpeakerCount(num_speakers, min_speakers, max_speakers)
+        steps = self._steps(sample_rate, channel, partial(self._diarization, count))
+        return self._scheduler.call(steps, progress).one(source)
 
     def map(
         self,
@@ -70,9 +98,9 @@ class Pipeline:
         ordered: bool = True,
     ) -> Generator[tuple[Source, Diarization | SpeakrsError]]:
         """Yields each source with its result or its error: in order, or else as each finishes."""
-        finish = self._clustering(SpeakerCount(num_speakers, min_speakers, max_speakers))
-        run = self._scheduler.run(finish, sample_rate, channel, progress, urgent=False)
-        return run.each(sources, ordered)
+        count = SpeakerCount(num_speakers, min_speakers, max_speakers)
+        steps = self._steps(sample_rate, channel, partial(self._diarization, count), urgent=False)
+        return self._scheduler.call(steps, progress).each(sources, ordered)
 
     def analyze(
         self,
@@ -85,8 +113,8 @@ class Pipeline:
         """The networks only: the slow half of a call."""
         if channel == "split":
             raise UsageError('an Analysis is of one channel: pass its number in place of "split"')
-        run = self._scheduler.run(list.pop, sample_rate, channel, progress, urgent=True)
-        return run.one(source)
+        steps = self._steps(sample_rate, channel, list.pop)
+        return self._scheduler.call(steps, progress).one(source)
 
     def assign(
         self,
@@ -97,14 +125,7 @@ class Pipeline:
         max_speakers: int | None = None,
     ) -> Diarization:
         """Clustering only: cheap to repeat."""
-        return self._assign(analysis, SpeakerCount(num_speakers, min_speakers, max_speakers))
-
-    def _assign(self, analysis: Analysis, count: SpeakerCount) -> Diarization:
-        result = assign(analysis, self._plda, count)
-        return replace(result, models=self._names, speaker_digest=self._speaker_digest)
-
-    def _clustering(self, count: SpeakerCount) -> Callable[[list[Analysis]], Diarization]:
-        return partial(assign_channels, assign=self._assign, count=count)
+        return self._diarization(SpeakerCount(num_speakers, min_speakers, max_speakers), [analysis])
 
     @property
     def devices(self) -> list[str]:

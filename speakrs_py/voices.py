@@ -11,21 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speakrs_py._base.storage import write_atomically
 from speakrs_py.errors import UsageError, VoiceError
-from speakrs_py.models.manifest import RESNET
+from speakrs_py.models import voice_threshold
 from speakrs_py.output import rttm
 from speakrs_py.output.text import one_line
 from speakrs_py.result import Diarization
-from speakrs_py.storage import write_atomically
 
 FORMAT_VERSION = 1
 SUFFIX = ".voice.json"
 
-# The cosine from which a speaker is an enrolled voice. docs/voices.md has the measurements.
-RESNET_THRESHOLD = 0.70
-THRESHOLDS_BY_DIGEST = {
-    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.68,  # CAM++
-}
 MARGIN = 0.05  # by which the best name must beat the next
 MIN_SPEECH_S = 1.5
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
@@ -66,7 +61,7 @@ class Voices:
         if not self._voices:
             raise VoiceError(f"{self.folder}: no voices here. Add one with `speakrs-py enroll`")
         self._check_model(self._voices, speaker_digest)
-        threshold = self.threshold or _measured_threshold(self._voices[0])
+        threshold = self.threshold or voice_threshold(self._voices[0].model, speaker_digest)
         if threshold is None:
             raise VoiceError(
                 f"no voice threshold has been measured for {self._voices[0].model}, and a guess "
@@ -166,13 +161,6 @@ def checked_name(name: str) -> str:
     if not name or re.fullmatch(r"SPEAKER[_ ]\d+", name):
         raise UsageError(f"{name!r} cannot be a name: it is empty, or what strangers are called")
     return name
-
-
-def _measured_threshold(voice: Voice) -> float | None:
-    # Clustering's PLDA and thresholds already take that file for community-1's ResNet34.
-    if voice.model.startswith(f"{RESNET}@"):
-        return RESNET_THRESHOLD
-    return THRESHOLDS_BY_DIGEST.get(voice.digest)
 
 
 def _speaker_to_enroll(result: Diarization, speaker: str | None) -> str:

@@ -12,7 +12,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from speakrs_py.models import Models
-from speakrs_py.networks.reference import Reference
+from speakrs_py.models.reference import Reference
 
 pytest_plugins = ["support.gpu"]
 
@@ -50,7 +50,7 @@ def built_models():
     if given := os.environ.get("SPEAKRS_PY_TEST_MODELS"):
         return Path(given).absolute()
     script = ROOT / "scripts" / "make_test_models.py"
-    sources = [script, ROOT / "speakrs_py" / "networks" / "builder.py"]
+    sources = [script, ROOT / "speakrs_py" / "models" / "graph.py"]
     sources += sorted((ROOT / "scripts" / "model_builders").glob("*.*"))
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     folder = user_cache_path("speakrs-py-tests", ensure_exists=True) / version

@@ -42,7 +42,7 @@ def test_a_result_says_which_models_made_it(pipeline):
     result = pipeline(np.zeros(0), sample_rate=RATE)
     assert (result.turns, result.duration) == ([], 0)
     assert result.models.keys() == {"segmentation", "embedding"}
-    assert result.speaker_digest == pipeline.models.speaker_digest
+    assert result.speaker_digest == pipeline.models.speaker.digest
 
 
 @pytest.mark.parametrize("options", [{"num_speakers": 0}, {"channel": "left"}])

@@ -15,7 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from speakrs_py.threads import cores
+from speakrs_py._base.threads import cores
 
 SCRIPTS = Path(__file__).resolve().parent.parent
 DIARIZE = Path(sysconfig.get_path("scripts"), "diarize")

@@ -17,14 +17,16 @@ import soundfile
 from replay import long_analysis
 
 from speakrs_py import Analysis, Pipeline
+from speakrs_py._base.storage import shipped
 from speakrs_py.audio import open_audio
-from speakrs_py.embedding import WindowAnalyzer
-from speakrs_py.geometry import EMBEDDING_SIZE, FRAMES, LOCAL_SPEAKERS, SAMPLE_RATE, WINDOW_S
-from speakrs_py.lane import Lane
-from speakrs_py.models import Models
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_S, Batch, Stretch, fits, stretches
+from speakrs_py.models.backend import Backend
+from speakrs_py.models.resnet import EMBEDDING_SIZE
+from speakrs_py.models.segmentation import FRAMES, LOCAL_SPEAKERS
 from speakrs_py.output import FORMATS, render
-from speakrs_py.storage import shipped
-from speakrs_py.windows import Batch, Stretch, fits, stretches
+from speakrs_py.scheduling.devices import open_engines
+from speakrs_py.scheduling.settings import Settings
+from speakrs_py.speakers.community.method import Community1
 
 WINDOW = np.dtype(
     [
@@ -64,19 +66,19 @@ def stages(settings: dict, audio: str, replay: str | None) -> dict[str, float]:
         return result
 
     with _replaying(replay) as rewind, _warm_pipeline(settings) as pipeline:
-        analyzer = WindowAnalyzer(pipeline.models, settings["mode"])
-        lane = _open_lane(pipeline.models, settings["device"])
-        timed_lane = SimpleNamespace(
-            segment=partial(timed, "Segmentation", lane.segment),
-            embed=partial(timed, "Embeddings", lane.embed),
+        analyzer = Community1(pipeline.models.speaker, settings["mode"]).hear_windows
+        backend = open_engines(pipeline.models, Settings(**settings))[0].backends[0]
+        timed_backend = SimpleNamespace(
+            segment=partial(timed, "Segmentation", backend.segment),
+            embed_spans=partial(timed, "Embeddings", backend.embed_spans),
         )
-        analyzer(lane, Batch((Stretch(_warm_up_audio()),)))
+        analyzer(backend, Batch((Stretch(_warm_up_audio()),)))
         rewind()
         outputs = []
         with open_audio(audio) as recording:
-            batches = _batches(stretches(recording.pieces()), lane.batch_windows)
+            batches = _batches(stretches(recording.pieces()), backend.batch_windows)
             while batch := timed("Decoding", next, batches, None):
-                outputs.append(analyzer(timed_lane, batch))
+                outputs.append(analyzer(timed_backend, batch))
         segmentation, embeddings = map(np.concatenate, zip(*outputs, strict=True))
         analysis = Analysis(segmentation, embeddings, soundfile.info(audio).duration)
         timed("RTTM", timed("Clustering", pipeline.assign, analysis).rttm)
@@ -176,12 +178,12 @@ def _replaying(path: str | None) -> Iterator[Callable[[], object]]:
         yield lambda: None
         return
 
-    def read(_analyzer: WindowAnalyzer, _lane: Lane, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def read(_method: Community1, _backend: Backend, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         windows = np.fromfile(file, WINDOW, batch.windows)
         return windows["segmentation"].copy(), windows["embeddings"].copy()
 
     with Path(path).open("rb") as file:
-        WindowAnalyzer.__call__ = read
+        Community1.hear_windows = read
         yield partial(file.seek, 0)
 
 
@@ -202,16 +204,6 @@ def _warm_pipeline(settings: dict) -> Pipeline:
     pipeline = Pipeline.from_pretrained(**settings)
     pipeline(_warm_up_audio(), sample_rate=SAMPLE_RATE).rttm()
     return pipeline
-
-
-def _open_lane(models: Models, device: str) -> Lane:
-    if device == "cpu":
-        from speakrs_py.networks.cpu import CpuLane
-
-        return CpuLane(models)
-    from speakrs_py.cuda.engine import GpuEngine
-
-    return GpuEngine(int(device.partition(":")[2] or 0), models).lanes[0]
 
 
 def _batches(cut: Iterator[Stretch], batch_windows: int) -> Iterator[Batch]:

@@ -11,9 +11,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpu_checks import ROOT
-from speakrs_py.models.files import PLDA_SHAPES
 from speakrs_py.models.locate import on_hub
 from speakrs_py.models.manifest import SEGMENTATION
+from speakrs_py.models.plda import PLDA_SHAPES
 
 MIB = 1 << 20
 LIMIT_BYTES = 64 * MIB

@@ -20,14 +20,14 @@ from roofline import CEILINGS, Work, batch_of, by_kernel, drive
 
 from gpu_checks import ROOT, TOOLS
 from speakrs_py import Pipeline
-from speakrs_py.cuda.driver import Card, Stream, driver_version, version_text
-from speakrs_py.cuda.engine import GpuEngine
+from speakrs_py._base.threads import cores
+from speakrs_py.audio.windows import SAMPLE_RATE
+from speakrs_py.cuda.driver import Card, Device, Stream, driver_version, version_text
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.plan import Plan
-from speakrs_py.geometry import SAMPLE_RATE
 from speakrs_py.models import Models
 from speakrs_py.scoring import read_rttm, score_turns, total
-from speakrs_py.threads import cores
+from speakrs_py.validation.selection import select
 
 PACKAGES = ("speakrs-py", "speakrs", "cuda-bindings", "numpy", "scipy", "onnxruntime")
 
@@ -90,8 +90,8 @@ def assign(models: str, golden: str, seconds: int) -> dict:
 def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
     """Each boundary and each kernel of one batch, alone on the card, beside its roofline."""
     models, batch = Models.load(folder), batch_of(1) if rehearsal else batch_of()
-    engine = GpuEngine(0, models, allow_library=False)
-    ceilings = next((name for name in CEILINGS if name in engine.device.name), "H100")
+    device = Device(0)
+    ceilings = next((name for name in CEILINGS if name in device.name), "H100")
     rows: dict[tuple[str, str], Counter] = defaultdict(Counter)
 
     def measure(work: Work) -> None:
@@ -104,7 +104,7 @@ def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
                 )
         work.run()
 
-    drive(engine.stages("auto"), models, mode, batch, measure)
+    drive(select(device, models, "auto", allow_library=False), models, mode, batch, measure)
     listed = [{"boundary": b, "kernel": kernel, **row} for (b, kernel), row in rows.items()]
     return {"ceilings": ceilings, "windows": batch.windows, "rows": listed}
 

@@ -132,7 +132,7 @@ def _first_start(outcomes: Outcomes) -> Iterator:
 
 
 def _stages(outcomes: Outcomes) -> Iterator:
-    yield "Stages of the long file. Ours take turns on one lane here; a real call overlaps them"
+    yield "Stages of the long file. Ours take turns on one backend here; a real call overlaps them"
     yield "Tool", "Mode", "Stage", "Time"
     for mode in MODES:
         theirs = result(outcomes, f"speakrs-{mode}-long").get("stages_s", {})

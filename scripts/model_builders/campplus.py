@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 
-from speakrs_py.networks.builder import Graph
+from speakrs_py.models.graph import Graph
 
 SHA256 = "92f29b94e6948786a26778c9e302525d185bb08c8b9f5252ed98776902840199"
 DENSE_BLOCKS = ((12, 1), (24, 2), (16, 2))  # layers, dilation

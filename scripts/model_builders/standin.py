@@ -13,9 +13,10 @@ import onnx
 from onnx import numpy_helper
 from safetensors.numpy import save
 
-from speakrs_py.geometry import RESNET_STAGES, SAMPLE_RATE
-from speakrs_py.models.files import read_segmentation
+from speakrs_py.audio.windows import SAMPLE_RATE
 from speakrs_py.models.manifest import RESNET, SEGMENTATION
+from speakrs_py.models.resnet import RESNET_STAGES
+from speakrs_py.models.segmentation import Segmentation
 
 
 def write_standin(segmentation: Path, plda: Mapping[str, np.ndarray], out: Path) -> None:
@@ -61,7 +62,7 @@ def _segmentation_tensors(path: Path) -> dict[str, np.ndarray]:
     kept = ("sincnet.", "linear.", "classifier.", "onnx::LSTM_", "onnx::MatMul_")
     initializers = onnx.load(path).graph.initializer
     tensors = {i.name: numpy_helper.to_array(i) for i in initializers if i.name.startswith(kept)}
-    sinc = sinc_parameters(read_segmentation(path).sinc)
+    sinc = sinc_parameters(Segmentation(path).weights.sinc)
     tensors |= {f"sincnet.conv1d.0.filterbank.{name}": value for name, value in sinc.items()}
     return tensors | {"onnx::Div_1": sinc["n_"] / 2}
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from numbers import Integral
 from typing import Literal, Self, TypeAlias
 from weakref import WeakSet
@@ -16,8 +17,8 @@ from speakrs_py.audio.level import leveled
 from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
 from speakrs_py.audio.spare_cores import ahead, taking_a_share
+from speakrs_py.audio.windows import SAMPLE_RATE
 from speakrs_py.errors import AudioError, UsageError
-from speakrs_py.geometry import SAMPLE_RATE
 
 Channel: TypeAlias = Literal["mix", "split"] | int
 
@@ -70,6 +71,11 @@ class Recording:
         self._end_pass()
         self._passes.add(pieces := self._pieces(self._channel if channel is None else channel))
         return pieces
+
+    def signals(self) -> list[Callable[[], Iterator[np.ndarray]]]:
+        """A way to start the pass of each signal that is diarized apart: one, unless "split"."""
+        channels = range(self.channels) if self._channel == "split" else [self._channel]
+        return [partial(self.pieces, channel) for channel in channels]
 
     def _end_pass(self) -> None:
         """Its threads must be gone before the file is read again or closed."""

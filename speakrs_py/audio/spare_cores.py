@@ -7,7 +7,7 @@ from threading import Event, Semaphore
 
 import numpy as np
 
-from speakrs_py import threads
+from speakrs_py._base import threads
 
 _FIRST_BLOCKS = 8  # a recording with no more than these does not repay a thread
 _AHEAD_BLOCKS = 8

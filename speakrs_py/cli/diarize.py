@@ -97,13 +97,14 @@ def diarize(
 
     Exit status: 0 all done, 1 some input failed, 2 bad usage.
     """
-    from speakrs_py.archive.options import Engine, Options, Presentation, Request
-    from speakrs_py.archive.run import run
+    from speakrs_py.batch.options import Options, Presentation, Request
+    from speakrs_py.batch.run import run
     from speakrs_py.cli.report import PlainReport
+    from speakrs_py.scheduling.settings import Settings
 
     chosen: Any = int(channel) if channel.isdecimal() else channel
     options = Options(
-        Engine(models, speaker_model, device, mode, precision, max_gpu_memory),
+        Settings(models, speaker_model, device, mode, precision, max_gpu_memory),
         Request(num_speakers, min_speakers, max_speakers, chosen),
         Presentation(
             format,

@@ -8,7 +8,7 @@ from speakrs_py.errors import DeviceError, ModelError
 
 if TYPE_CHECKING:
     from speakrs_py.cuda.driver import Card
-    from speakrs_py.cuda.selection import Choice
+    from speakrs_py.validation.selection import Choice
 
 
 def info(
@@ -17,11 +17,11 @@ def info(
     """Show the GPUs, and which kernels were selected on each and why."""
     from importlib.metadata import version
 
+    from speakrs_py._base.storage import cache_folder
+    from speakrs_py._base.threads import cores
     from speakrs_py.cuda import driver
-    from speakrs_py.cuda.selection import Selector
     from speakrs_py.models import Models as Weights
-    from speakrs_py.storage import cache_folder
-    from speakrs_py.threads import cores
+    from speakrs_py.validation.selection import Selector
 
     print(f"speakrs-py {version('speakrs-py')}\ncache: {cache_folder()}\ncpu: {cores()} cores")
     try:

@@ -19,6 +19,6 @@ def models(
     from speakrs_py.models import Models
 
     fetched = Models.load(speaker_model=speaker_model)
-    for path in fetched.copy_to(folder) if folder else fetched.all_paths:
+    for path in fetched.copy_to(folder) if folder else fetched.files.values():
         print(path)
     logger.info("The models are ready.")

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from speakrs_py.archive.inputs import Input
+from speakrs_py.batch.inputs import Input
 from speakrs_py.cli.common import logger
 from speakrs_py.errors import SpeakrsError
 from speakrs_py.result import Diarization

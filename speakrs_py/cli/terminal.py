@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from speakrs_py.archive.inputs import Input
+from speakrs_py.batch.inputs import Input
 from speakrs_py.cli.common import printable
 from speakrs_py.cli.report import PlainReport
 from speakrs_py.errors import SpeakrsError

@@ -13,7 +13,9 @@ def tune(
     boundary: Boundary = None,
     batch: Annotated[
         int | None,
-        typer.Option(min=1, max=128, metavar="N", help="Windows to time. Default: a lane's batch."),
+        typer.Option(
+            min=1, max=128, metavar="N", help="Windows to time. Default: a backend's batch."
+        ),
     ] = None,
     as_json: AsJson = False,
     timeout: Timeout = None,
@@ -22,8 +24,8 @@ def tune(
     device: OneCard = "cuda",
 ) -> None:
     """Time every kernel on the GPU, and keep the fastest that match ONNX."""
-    from speakrs_py.cuda.selection import Selector
     from speakrs_py.validation import tuning
+    from speakrs_py.validation.selection import Selector
 
     with open_harness(device, models, speaker_model, boundary, timeout) as harness:
         print_results(harness, tuning.tune(harness, boundary, batch or 0), as_json)

@@ -12,7 +12,7 @@ import numpy as np
 import rich.progress
 
 import speakrs_py
-from speakrs_py.compat import require
+from speakrs_py._base.extras import require
 from speakrs_py.errors import ModelError, UsageError
 from speakrs_py.models import Models
 

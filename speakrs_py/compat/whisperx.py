@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from speakrs_py.compat import require
+from speakrs_py._base.extras import require
+from speakrs_py.audio.windows import SAMPLE_RATE
 from speakrs_py.compat.pyannote import CHECKPOINT, Pipeline
-from speakrs_py.geometry import SAMPLE_RATE
 
 
 class DiarizationPipeline:

@@ -1,8 +1,9 @@
-"""The seven boundaries: what each takes and gives on the device, and adding one to a plan."""
+"""The boundaries: what each takes and gives on the device, and adding one to a plan."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,56 +25,77 @@ from speakrs_py.cuda.values import (
     Windows,
     new_embeddings,
 )
-from speakrs_py.geometry import FRAMES, MELS, TRUNK_CHANNELS, fbank_frames
+from speakrs_py.models.filterbank import MELS, fbank_frames
+from speakrs_py.models.resnet import POOL, TRUNK, TRUNK_CHANNELS
+from speakrs_py.models.segmentation import FRAMES, Segmentation
 
 if TYPE_CHECKING:  # a warm start needs no ONNX Runtime
-    from speakrs_py.networks.reference import Reference
+    from speakrs_py.models.reference import Reference
 
-SEGMENTATION = ("sincnet", "segconv", "lstm", "dense")
-EMBEDDING = ("resnet", "pool")
-BOUNDARIES = ("fbank", *SEGMENTATION, *EMBEDDING)
+SEGMENTATION = tuple(Segmentation.graphs)
 
 # Adds the steps from a source to a target, both of `values`, to a plan.
 Launcher = Callable[[Plan, Any, Any], None]
 
 
-def upload(boundary: str, arena: Arena, *inputs: Any) -> Any:
-    """A boundary's source, from the reference's inputs.
-
-    Two boundaries do more than their references' inputs show: `sincnet` takes a Batch, and
-    `resnet` a filterbank [frames, 80] and its Spans.
+class Boundary(NamedTuple):
+    """upload: its source, from an arena and the reference's inputs. Two do more than those show:
+        `sincnet` takes a Batch, and the ResNet's trunk a filterbank [frames, 80] and its Spans.
+    new_target: from an arena, the source and the type of activations.
+    producer: the boundary whose activations it takes.
     """
-    if boundary in ("segconv", "lstm", "dense"):
-        (values,) = inputs
-        grid = SequenceGrid(len(values), values.shape[1], side_by_side=boundary != "segconv")
-        return Sequences.upload(arena, grid, values)
-    kinds: dict[str, Any] = {"fbank": Waveforms, "sincnet": Windows, "resnet": SpanFrames}
-    return kinds.get(boundary, Pools).upload(arena, *inputs)
+
+    upload: Callable[..., Any]
+    new_target: Callable[[Arena, Any, np.dtype], Any]
+    producer: str | None = None
 
 
-def _new_target(boundary: str, arena: Arena, source: Any, dtype: np.dtype) -> Any:
-    match boundary:
-        case "fbank":
-            count, frames = source.count, fbank_frames(source.length)
-            return Energies(arena.buffer(np.float32, count * frames * MELS), count, frames)
-        case "sincnet":
-            grid = SequenceGrid(source.count, SINC_FRAMES, side_by_side=False)
-            return Sequences.new(arena, dtype, grid, SINC_CHANNELS)
-        case "segconv":
-            grid = SequenceGrid(source.grid.count, FRAMES, side_by_side=True)
-            return Sequences.new(arena, dtype, grid, CONV_CHANNELS)
-        case "lstm":
-            return Sequences.new(arena, dtype, source.grid, 2 * HIDDEN)
-        case "dense":
-            frames = source.grid.count * FRAMES
-            return Decisions(
-                arena.buffer(np.float32, frames * CLASSES), arena.buffer(np.uint8, frames)
-            )
-        case "resnet":
-            images = ImageGrid(source.count, source.frames, halvings=3)
-            return Images.new(arena, dtype, images, TRUNK_CHANNELS)
-        case _:
-            return new_embeddings(arena, source.count)
+def _sequences(side_by_side: bool, arena: Arena, values: np.ndarray) -> Sequences:
+    return Sequences.upload(arena, SequenceGrid(len(values), values.shape[1], side_by_side), values)
+
+
+def _energies(arena: Arena, source: Waveforms, _: np.dtype) -> Energies:
+    count, frames = source.count, fbank_frames(source.length)
+    return Energies(arena.buffer(np.float32, count * frames * MELS), count, frames)
+
+
+def _filtered(arena: Arena, source: Windows, dtype: np.dtype) -> Sequences:
+    grid = SequenceGrid(source.count, SINC_FRAMES, side_by_side=False)
+    return Sequences.new(arena, dtype, grid, SINC_CHANNELS)
+
+
+def _convolved(arena: Arena, source: Sequences, dtype: np.dtype) -> Sequences:
+    grid = SequenceGrid(source.grid.count, FRAMES, side_by_side=True)
+    return Sequences.new(arena, dtype, grid, CONV_CHANNELS)
+
+
+def _states(arena: Arena, source: Sequences, dtype: np.dtype) -> Sequences:
+    return Sequences.new(arena, dtype, source.grid, 2 * HIDDEN)
+
+
+def _decisions(arena: Arena, source: Sequences, _: np.dtype) -> Decisions:
+    frames = source.grid.count * FRAMES
+    return Decisions(arena.buffer(np.float32, frames * CLASSES), arena.buffer(np.uint8, frames))
+
+
+def _trunk(arena: Arena, source: SpanFrames, dtype: np.dtype) -> Images:
+    grid = ImageGrid(source.count, source.frames, halvings=3)
+    return Images.new(arena, dtype, grid, TRUNK_CHANNELS)
+
+
+BOUNDARIES = {
+    "fbank": Boundary(Waveforms.upload, _energies),
+    "sincnet": Boundary(Windows.upload, _filtered),
+    "segconv": Boundary(partial(_sequences, False), _convolved, "sincnet"),
+    "lstm": Boundary(partial(_sequences, True), _states, "segconv"),
+    "dense": Boundary(partial(_sequences, True), _decisions, "lstm"),
+    TRUNK: Boundary(SpanFrames.upload, _trunk),
+    POOL: Boundary(Pools.upload, lambda arena, pools, _: new_embeddings(arena, pools.count), TRUNK),
+}
+
+
+def upload(boundary: str, arena: Arena, *inputs: Any) -> Any:
+    return BOUNDARIES[boundary].upload(arena, *inputs)
 
 
 @dataclass(frozen=True)
@@ -86,7 +108,7 @@ class Stage:
 
     def apply(self, plan: Plan, source: Any) -> Any:
         """Add it to the plan, and return where its output will be."""
-        target = _new_target(self.boundary, plan, source, self.toolkit.dtype)
+        target = BOUNDARIES[self.boundary].new_target(plan, source, self.toolkit.dtype)
         with plan.scratch():
             self.launcher(plan, converted(plan, self.toolkit, source), target)
         return target
@@ -98,7 +120,9 @@ def library_stage(boundary: str, toolkit: Toolkit, reference: "Reference") -> St
     def launcher(plan: Plan, source: Any, target: Any) -> None:
         def run() -> None:
             inputs = source.read()
-            target.write(reference.run(boundary, *(inputs if boundary == "pool" else [inputs])))
+            target.write(
+                reference.run(boundary, *(inputs if isinstance(inputs, tuple) else [inputs]))
+            )
 
         plan.add(run)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.driver import Device, Resource, Stream
 from speakrs_py.errors import DeviceMemoryError, ShapeError
-from speakrs_py.geometry import ceil_div
 
 _ALIGNMENT = 256
 

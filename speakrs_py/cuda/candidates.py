@@ -7,7 +7,7 @@ from typing import Any
 from speakrs_py.cuda.boundaries import Launcher, Stage
 from speakrs_py.cuda.driver import Device
 from speakrs_py.cuda.launchers.dense import Dense
-from speakrs_py.cuda.launchers.fbank import Fbank
+from speakrs_py.cuda.launchers.fbank import Fbank, FbankTables
 from speakrs_py.cuda.launchers.lstm import CooperativeLstm, RegisterLstm
 from speakrs_py.cuda.launchers.pool import Pool
 from speakrs_py.cuda.launchers.resnet import Resnet
@@ -16,6 +16,7 @@ from speakrs_py.cuda.launchers.sincnet import Sincnet
 from speakrs_py.cuda.tiers import TIERS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.models import Models
+from speakrs_py.models.resnet import POOL, TRUNK
 
 Builder = Callable[[Toolkit, Models], Launcher]
 
@@ -37,31 +38,37 @@ class Candidate:
 
 @dataclass(frozen=True)
 class _WithWeights:
+    boundary: str
     launcher: Callable[[Toolkit, Any], Launcher]
-    network: str
 
     def __call__(self, toolkit: Toolkit, models: Models) -> Launcher:
-        return self.launcher(toolkit, getattr(models, self.network))
+        return self.launcher(toolkit, models.boundaries[self.boundary].weights)
 
 
-def _fbank(toolkit: Toolkit, _: Models) -> Launcher:
-    return Fbank(toolkit)
+def _fbank(toolkit: Toolkit, models: Models) -> Launcher:
+    return Fbank(toolkit, FbankTables.kaldi(models.speaker.features))
 
 
 def _of_tier(tier: str, precision: str) -> Iterator[Candidate]:
     if precision == "fp32" and tier == "sm90a":
         return
-    name = "fma" if precision == "fp32" else "wgmma" if tier == "sm90a" else "mma"
-    lstm: tuple[str, Callable[[Toolkit, Any], Launcher]] = (name, RegisterLstm)
+    products = "fma" if precision == "fp32" else "wgmma" if tier == "sm90a" else "mma"
+
+    def of(boundary: str, launcher: Callable[..., Launcher], name: str = products) -> Candidate:
+        return Candidate(boundary, name, tier, precision, _WithWeights(boundary, launcher))
+
     if precision == "fp32":
-        lstm = ("cooperative", CooperativeLstm)
         yield Candidate("fbank", "fft", tier, precision, _fbank)
-    yield Candidate("sincnet", name, tier, precision, _WithWeights(Sincnet, "segmentation"))
-    yield Candidate("segconv", name, tier, precision, _WithWeights(Segconv, "segmentation"))
-    yield Candidate("lstm", lstm[0], tier, precision, _WithWeights(lstm[1], "segmentation"))
-    yield Candidate("dense", name, tier, precision, _WithWeights(Dense, "segmentation"))
-    yield Candidate("resnet", name, tier, precision, _WithWeights(Resnet, "resnet"))
-    yield Candidate("pool", name, tier, precision, _WithWeights(Pool, "resnet"))
+    yield of("sincnet", Sincnet)
+    yield of("segconv", Segconv)
+    yield (
+        of("lstm", CooperativeLstm, "cooperative")
+        if precision == "fp32"
+        else of("lstm", RegisterLstm)
+    )
+    yield of("dense", Dense)
+    yield of(TRUNK, Resnet)
+    yield of(POOL, Pool)
 
 
 # In order of preference: a lower tier's tensor cores are still faster than FP32.

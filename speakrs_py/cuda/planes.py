@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Arena, Buffer
 from speakrs_py.cuda.launch import Holding
 from speakrs_py.cuda.sizes import SLACK_ROWS
 from speakrs_py.errors import ShapeError
-from speakrs_py.geometry import MELS, TRUNK_STRIDE, ceil_div
+from speakrs_py.models.filterbank import MELS
+from speakrs_py.models.resnet import TRUNK_STRIDE
 
 UNIT_BYTES = 16
 

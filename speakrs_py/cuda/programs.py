@@ -1,17 +1,19 @@
-"""The three things that a lane runs, each planned once for a size and then run many times."""
+"""The three things that a backend runs, each planned once for a size and then run many times."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from speakrs_py.audio.windows import WINDOW_S
 from speakrs_py.cuda.boundaries import SEGMENTATION, Stage
 from speakrs_py.cuda.buffers import Allocation, Buffer
 from speakrs_py.cuda.driver import Stream
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.values import Energies, Pools, SpanFrames, Waveforms, Windows
 from speakrs_py.errors import ShapeError
-from speakrs_py.geometry import LOCAL_SPEAKERS, TRUNK_FRAMES, WINDOW_S
-from speakrs_py.lane import Spans
+from speakrs_py.models.backend import Spans
+from speakrs_py.models.resnet import POOL, TRUNK, TRUNK_FRAMES
+from speakrs_py.models.segmentation import LOCAL_SPEAKERS
 
 Stages = Mapping[str, Stage]
 
@@ -24,13 +26,13 @@ def _check_range(name: str, values: np.ndarray, last: int) -> None:
         )
 
 
-class Filterbank(Plan):
+class FilterbankPlan(Plan):
     def __init__(self, memory: Allocation, stages: Stages, samples: Buffer) -> None:
         super().__init__(memory)
         self.energies: Energies = stages["fbank"].apply(self, Waveforms(samples, 1, samples.length))
 
 
-class Segmentation(Plan):
+class SegmentationPlan(Plan):
     def __init__(
         self, memory: Allocation, stages: Stages, samples: Buffer, levels: Buffer, windows: int
     ) -> None:
@@ -46,7 +48,7 @@ class Segmentation(Plan):
         return self._decisions.read_classes()
 
 
-class Embedding(Plan):
+class EmbeddingPlan(Plan):
     def __init__(
         self,
         memory: Allocation,
@@ -62,9 +64,9 @@ class Embedding(Plan):
         masks = self.buffer(np.uint8, pools * LOCAL_SPEAKERS * TRUNK_FRAMES)
         first, valid = self._tables.part(0, spans), self._tables.part(spans, spans)
         self._spans = SpanFrames(energies, first, valid, frames)
-        trunk = stages["resnet"].apply(self, self._spans)
+        trunk = stages[TRUNK].apply(self, self._spans)
         self._pools = Pools(trunk, self._tables.part(2 * spans, pools), masks)
-        self._embeddings = stages["pool"].apply(self, self._pools)
+        self._embeddings = stages[POOL].apply(self, self._pools)
 
     def embeddings(self, stream: Stream, spans: Spans) -> np.ndarray:
         grid, frames = self._pools.trunk.grid, self._spans.energies.frames

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.sizes import GROUPS
 from speakrs_py.errors import ResidencyError, ShapeError
-from speakrs_py.geometry import ceil_div
 
 TILE_ROWS = (8, 16, 32)
 

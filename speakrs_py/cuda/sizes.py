@@ -1,6 +1,6 @@
 """Sizes that kernels and launchers share.
 
-`scripts/build_ptx` hands every integer here and in `geometry` to the kernels, as `sizes.cuh`.
+`scripts/build_ptx` hands every integer here and in the networks' files to the kernels.
 """
 
 # Threads of a kernel that gives each row of its planes one thread.

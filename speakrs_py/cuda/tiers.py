@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from speakrs_py.storage import shipped
+from speakrs_py._base.storage import shipped
 
 TIERS = ("sm90a", "sm80", "sm75")  # best first
 PRECISIONS = ("fp16", "fp32")

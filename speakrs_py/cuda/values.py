@@ -9,23 +9,14 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch
 from speakrs_py.cuda.buffers import Arena, Buffer
 from speakrs_py.cuda.planes import ImageGrid, new_planes, padded, read_rows, write_rows
 from speakrs_py.cuda.sizes import CLASSES, LSTM_BLOCK_WINDOWS, NOT_FINITE
-from speakrs_py.geometry import (
-    EMBEDDING_SIZE,
-    FRAMES,
-    LOCAL_SPEAKERS,
-    MELS,
-    SAMPLE_RATE,
-    TRUNK_CHANNELS,
-    TRUNK_FRAMES,
-    TRUNK_ROWS,
-    WINDOW_SAMPLES,
-)
-from speakrs_py.lane import Spans
-from speakrs_py.networks.spans import without_mean
-from speakrs_py.windows import Batch
+from speakrs_py.models.backend import Spans, without_mean
+from speakrs_py.models.filterbank import MELS
+from speakrs_py.models.resnet import EMBEDDING_SIZE, TRUNK_CHANNELS, TRUNK_FRAMES, TRUNK_ROWS
+from speakrs_py.models.segmentation import FRAMES, LOCAL_SPEAKERS
 
 # A prime, so that the samples that estimate a level are not in step with a tone.
 _LEVEL_STEP = 251
@@ -178,7 +169,7 @@ class Decisions:
 
 @dataclass(frozen=True)
 class SpanFrames:
-    """Spans of `frames` in a filterbank, as in `lane.Spans`. Reading subtracts their means."""
+    """Spans of `frames` in a filterbank, as in `Spans`. Reading subtracts their means."""
 
     energies: Energies
     first_frames: Buffer

@@ -9,21 +9,19 @@ import json
 import logging
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from speakrs_py._base.cache import recall, remember
 from speakrs_py.errors import ModelError
-from speakrs_py.models.cache import recall, remember
-from speakrs_py.models.files import file_sha256, first_line
 from speakrs_py.models.manifest import HubFile
+from speakrs_py.models.tensors import file_sha256, first_line
 
 log = logging.getLogger(__name__)
 
 _CACHE_SETTINGS = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME")
 _NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"
-_PATIENCE = 6  # warnings from the client
 _client_lock = threading.Lock()
 
 
@@ -40,7 +38,7 @@ def fetch(file: HubFile, check: Callable[[Path], object], way_out: str) -> Path:
 
     name = f"{file.repository}/{file.path}".rstrip("/")
     try:
-        with _discreet_client():
+        with _without_telemetry():
             file = file._replace(path=file.path or _only_onnx_file(file))
             copy = _sound_copy(file, check, checksum)
     except Exception as error:  # the client's versions raise the errors of different HTTP libraries
@@ -102,29 +100,11 @@ def _cause(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def _discreet_client() -> Iterator[None]:
-    """No telemetry, no chatter and few retries. Other users of the client keep their settings."""
+def _without_telemetry() -> Iterator[None]:
+    """Other users of the client keep their setting."""
     from huggingface_hub import constants
 
-    thread = threading.get_ident()
-    warnings: list[str] = []
-
-    # The client warns as it retries, and has no setting for how often: for half a minute with no
-    # network, and without end if a connection always breaks after a good start.
-    def give_up_in_time(record: logging.LogRecord) -> bool:
-        if record.thread != thread or record.levelno < logging.WARNING:
-            return True
-        warnings.append(record.getMessage())
-        if len(warnings) > _PATIENCE:
-            cause = sys.exception()
-            raise ModelError(first_line(cause) if cause else warnings[0].partition("\n")[0])
-        return False
-
-    loggers = [logging.getLogger(f"huggingface_hub.{n}") for n in ("file_download", "utils._http")]
     with _client_lock, contextlib.ExitStack() as undo:
         undo.callback(setattr, constants, _NO_TELEMETRY, getattr(constants, _NO_TELEMETRY))
         setattr(constants, _NO_TELEMETRY, True)
-        for logger in loggers:
-            logger.addFilter(give_up_in_time)
-            undo.callback(logger.removeFilter, give_up_in_time)
         yield

@@ -6,22 +6,30 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from speakrs_py.errors import ModelError
-from speakrs_py.models import files, hub
+from speakrs_py.models import hub
 from speakrs_py.models.manifest import RESNET, SEGMENTATION, HubFile, hub_files
+from speakrs_py.models.plda import read_plda_part
+from speakrs_py.models.resnet import read_resnet
+from speakrs_py.models.segmentation import Segmentation
+from speakrs_py.models.tensors import file_sha256
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?(?::(.+\.onnx))?")
+
+
+def files(folder: str | os.PathLike[str] | None, names: Iterable[str]) -> dict[str, Path]:
+    return {n: on_hub(n) for n in names} if folder is None else in_folder(Path(folder), names)
 
 
 def on_hub(name: str) -> Path:
     """One of the default models' files."""
     readers: dict[str, Callable[[Path], object]] = {
-        SEGMENTATION: files.read_segmentation,
-        RESNET: files.read_resnet,
+        SEGMENTATION: lambda path: Segmentation(path).weights,
+        RESNET: read_resnet,
     }
     way_out = "Try again, or pass --models DIR, a folder that `speakrs-py models DIR` filled"
     if name != SEGMENTATION:
         way_out += ", or another embedding model as --speaker-model"
-    return hub.fetch(hub_files()[name], readers.get(name, files.read_plda_part), way_out)
+    return hub.fetch(hub_files()[name], readers.get(name, read_plda_part), way_out)
 
 
 def in_folder(folder: Path, names: Iterable[str]) -> dict[str, Path]:
@@ -46,4 +54,4 @@ def speaker_model(source: str | os.PathLike[str]) -> Path:
         raise ModelError(f"{source}: no such file. --speaker-model takes an ONNX file or a hub id")
     way_out = "Try again, or download the ONNX file and pass it as --speaker-model"
     file = HubFile(match[1], match[2] or "main", match[3] or "")
-    return hub.fetch(file, files.file_sha256, way_out)
+    return hub.fetch(file, file_sha256, way_out)

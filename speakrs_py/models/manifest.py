@@ -4,7 +4,7 @@ import tomllib
 from functools import cache
 from typing import NamedTuple
 
-from speakrs_py.storage import shipped
+from speakrs_py._base.storage import shipped
 
 SEGMENTATION = "segmentation-3.0.onnx"
 RESNET = "wespeaker-multimask-tail.safetensors"

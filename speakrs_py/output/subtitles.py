@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, groupby
 
-from speakrs_py.geometry import ceil_div
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.output.text import clock, one_line
 from speakrs_py.result import Diarization
 from speakrs_py.transcripts import Utterance

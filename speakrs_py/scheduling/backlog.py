@@ -1,12 +1,12 @@
-"""Stretches that wait for a lane, and which of them make the next batch."""
+"""Stretches that wait for a backend, and which of them make the next batch."""
 
 from bisect import insort
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
+from speakrs_py.audio.windows import Stretch, fits
 from speakrs_py.scheduling.job import Job, Place
-from speakrs_py.windows import Stretch, fits
 
 
 @dataclass(eq=False)
@@ -21,7 +21,7 @@ class Ticket:
 
     def rank(self) -> tuple[int, int]:
         """Callers who wait take turns; an archive's files finish in order, not all at the end."""
-        return (0 if self.job.request.urgent else self.job.number), self.arrival
+        return (0 if self.job.steps.urgent else self.job.number), self.arrival
 
 
 class Backlog:
@@ -67,4 +67,5 @@ class Backlog:
 
 
 def _may_share(first: Ticket, other: Ticket) -> bool:
-    return first.job is other.job or not (first.suspect or other.suspect)
+    alike = first.job.steps.hear == other.job.steps.hear
+    return first.job is other.job or (alike and not (first.suspect or other.suspect))

@@ -1,4 +1,4 @@
-"""Gives waiting stretches to whichever lane is free, and carries on after faults."""
+"""Gives waiting stretches to whichever backend is free, and carries on after faults."""
 
 import atexit
 import logging
@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from speakrs_py import threads
+from speakrs_py._base import threads
+from speakrs_py._base.interrupts import abandoned
+from speakrs_py.audio.windows import Batch
 from speakrs_py.errors import DeviceError, DeviceFaultError, SpeakrsError, UsageError
-from speakrs_py.interrupts import abandoned
+from speakrs_py.models.backend import Backend
 from speakrs_py.scheduling.backlog import Backlog, Ticket
-from speakrs_py.scheduling.card import Card, Runner
+from speakrs_py.scheduling.engine import Engine
 from speakrs_py.scheduling.job import Job
-from speakrs_py.windows import Batch
 
 logger = logging.getLogger(__name__)
 
@@ -24,29 +25,31 @@ CLOSED = "the pipeline is closed"
 
 @dataclass(eq=False)
 class _Slot:
-    """A card through its restarts."""
+    """An engine through its restarts."""
 
-    card: Card
+    engine: Engine
     lost: bool = False  # from a fault until the restart
     in_worker: bool = False
 
 
 class Dispatcher:
-    """Owns the cards, and closes them. Any thread may call it."""
+    """Owns the engines, and closes them. Any thread may call it."""
 
-    def __init__(self, cards: Sequence[Card]) -> None:
-        runners = [runner for card in cards for runner in card.runners]
-        self.lanes = len(runners)
-        # One batch for each lane may wait, beside the one that it runs.
-        self.capacity_windows = sum(runner.batch_windows for runner in runners)
+    def __init__(self, engines: Sequence[Engine]) -> None:
+        backends = [backend for engine in engines for backend in engine.backends]
+        self.backends = len(backends)
+        # One batch for each backend may wait, beside the one that it runs.
+        self.capacity_windows = sum(backend.batch_windows for backend in backends)
         self.closed = False
         self._process = os.getpid()
-        self._slots = [_Slot(card) for card in cards]
+        self._slots = [_Slot(engine) for engine in engines]
         self._backlogs = {True: Backlog(), False: Backlog()}  # by urgency
         self._refusal: SpeakrsError | None = None
         lock = threading.RLock()
         self._work, self._room = threading.Condition(lock), threading.Condition(lock)
-        self._threads = [threads.start("lane", self._supervise, slot) for slot in list(self._slots)]
+        self._threads = [
+            threads.start("backend", self._supervise, slot) for slot in list(self._slots)
+        ]
         _dispatchers.add(self)
 
     @property
@@ -55,9 +58,9 @@ class Dispatcher:
         return os.getpid() != self._process
 
     def submit(self, ticket: Ticket) -> None:
-        """Blocks while the lanes are behind. The outputs, or the error, go to the ticket's job."""
+        """Blocks while the backends are behind. What is heard, or the error, goes to the job."""
         job = ticket.job
-        backlog = self._backlogs[job.request.urgent]
+        backlog = self._backlogs[job.steps.urgent]
         with self._room:
             self._queue(ticket)
             self._room.wait_for(
@@ -84,29 +87,29 @@ class Dispatcher:
         if self._refusal:
             ticket.job.fail(self._refusal)
         else:
-            self._backlogs[ticket.job.request.urgent].add(ticket)
+            self._backlogs[ticket.job.steps.urgent].add(ticket)
             self._work.notify_all()
 
     def _supervise(self, slot: _Slot) -> None:
         while True:
-            first, *others = slot.card.runners
-            helpers = [threads.start("lane", self._drive, slot, runner) for runner in others]
+            first, *others = slot.engine.backends
+            helpers = [threads.start("backend", self._drive, slot, backend) for backend in others]
             self._drive(slot, first)
             threads.join(helpers)
             with suppress(DeviceError):
-                slot.card.close()
+                slot.engine.close()
             if self.closed:
                 return self._retire(slot, UsageError(CLOSED))
             try:
-                if slot.card.restart is None:
+                if slot.engine.restart is None:
                     raise DeviceError("it cannot be restarted")
-                card = slot.card.restart()
+                engine = slot.engine.restart()
             except Exception as error:
-                reason = DeviceError(f"{slot.card.name} is out of use after a fault: {error}")
+                reason = DeviceError(f"{slot.engine.name} is out of use after a fault: {error}")
                 logger.warning("%s", reason)
                 return self._retire(slot, reason)
             with self._work:
-                slot.card, slot.lost, slot.in_worker = card, False, True
+                slot.engine, slot.lost, slot.in_worker = engine, False, True
 
     def _retire(self, slot: _Slot, reason: SpeakrsError) -> None:
         with self._work:
@@ -118,17 +121,17 @@ class Dispatcher:
                         ticket.job.fail(reason)
             self.wake()
 
-    def _drive(self, slot: _Slot, runner: Runner) -> None:
-        while tickets := self._take(slot, runner):
-            self._run(slot, runner, tickets)
-            del tickets  # an idle lane holds no audio
+    def _drive(self, slot: _Slot, backend: Backend) -> None:
+        while tickets := self._take(slot, backend):
+            self._hear(slot, backend, tickets)
+            del tickets  # an idle backend holds no audio
 
-    def _take(self, slot: _Slot, runner: Runner) -> list[Ticket]:
-        """Waits for a batch. Gives none when the lane's time is over."""
+    def _take(self, slot: _Slot, backend: Backend) -> list[Ticket]:
+        """Waits for a batch. Gives none when the backend's time is over."""
         with self._work:
             while not (self.closed or slot.lost):
                 for backlog in self._backlogs.values():
-                    tickets = backlog.take(runner.batch_windows, lambda t: self._suits(slot, t))
+                    tickets = backlog.take(backend.batch_windows, lambda t: self._suits(slot, t))
                     if tickets:
                         self._room.notify_all()
                         return tickets
@@ -148,14 +151,14 @@ class Dispatcher:
         return slot in slots
 
     def _untried(self, job: Job) -> list[_Slot]:
-        return [slot for slot in self._slots if slot.card.name not in job.failed_on]
+        return [slot for slot in self._slots if slot.engine.name not in job.failed_on]
 
-    def _run(self, slot: _Slot, runner: Runner, tickets: list[Ticket]) -> None:
-        batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.request.urgent)
+    def _hear(self, slot: _Slot, backend: Backend, tickets: list[Ticket]) -> None:
+        batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.steps.urgent)
         jobs = {ticket.job for ticket in tickets}
         watch = abandoned.set(lambda: self.closed or all(job.stopped for job in jobs))
         try:
-            segmentation, embeddings = runner.analyze(batch)
+            heard = tickets[0].job.steps.hear(backend, batch)
         except Exception as error:
             with self._work:
                 self._recover(slot, tickets, error)
@@ -163,10 +166,8 @@ class Dispatcher:
             return
         finally:
             abandoned.reset(watch)
-        end = 0
-        for ticket in tickets:
-            start, end = end, end + ticket.stretch.windows
-            ticket.job.parts[ticket.place] = segmentation[start:end], embeddings[start:end]
+        for ticket, part in zip(tickets, heard, strict=True):
+            ticket.job.parts[ticket.place] = part
             ticket.job.notify(ticket.job)
 
     def _recover(self, slot: _Slot, tickets: list[Ticket], error: Exception) -> None:
@@ -174,16 +175,16 @@ class Dispatcher:
         alone = all(ticket.job is job for ticket in tickets)
         if isinstance(error, DeviceFaultError):
             if not slot.lost:
-                logger.warning("%s faulted, and restarts in a worker: %s", slot.card.name, error)
+                logger.warning("%s faulted, and restarts in a worker: %s", slot.engine.name, error)
             slot.lost = True
-            # In this process the fault may be another lane's or another library's.
+            # In this process the fault may be another backend's or another library's.
             if alone and slot.in_worker:
-                job.failed_on.add(slot.card.name)
+                job.failed_on.add(slot.engine.name)
                 job.workers_killed += 1
                 if job.workers_killed >= 2:
                     return job.fail(DeviceFaultError(f"it killed a GPU worker twice: {error}"))
         elif alone:
-            job.failed_on.add(slot.card.name)
+            job.failed_on.add(slot.engine.name)
             if not (isinstance(error, DeviceError) and self._untried(job)):
                 return job.fail(error)
         for ticket in tickets:

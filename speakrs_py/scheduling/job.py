@@ -1,17 +1,34 @@
-"""One recording, from its source to its Analysis."""
+"""One recording on its way through the steps."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from speakrs_py.analysis import Analysis
-from speakrs_py.audio import Channel, Source, open_audio
-from speakrs_py.geometry import FRAMES, LOCAL_SPEAKERS, SAMPLE_RATE
-from speakrs_py.scheduling.card import Outputs
-from speakrs_py.windows import STRETCH_S, Stretch, stretches
+from speakrs_py.audio import Recording, Source
+from speakrs_py.audio.windows import SAMPLE_RATE, STRETCH_S, Batch, Stretch
+from speakrs_py.models.backend import Backend
+from speakrs_py.speakers.analysis import Analysis
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Steps(Generic[Result]):
+    """What a pipeline does to each recording, in order.
+
+    `cut`, `hear` and `join` run for each of its signals. Stretches share a batch where they have
+    the same `hear`. Urgent ones have a caller waiting, and go first.
+    """
+
+    open: Callable[[Source], Recording]
+    cut: Callable[[Iterable[np.ndarray]], Iterator[Stretch]]
+    hear: Callable[[Backend, Batch], Sequence[Any]]
+    join: Callable[[Sequence[Any], float, str], Analysis]
+    finish: Callable[[list[Analysis]], Result]
+    urgent: bool
 
 
 class Progress(NamedTuple):
@@ -25,19 +42,8 @@ class Progress(NamedTuple):
 class Place(NamedTuple):
     """Of a stretch in its recording."""
 
-    track: int  # 0 unless the channels are split
+    signal: int  # 0 unless the channels are split
     position: int
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the recordings of one call have in common."""
-
-    sample_rate: int | None
-    channel: Channel
-    step_s: int
-    embedding_size: int
-    urgent: bool
 
 
 @dataclass(eq=False)
@@ -45,7 +51,7 @@ class Job:
     """Each field has one writer at a time, who then calls `notify` to wake the caller's thread."""
 
     source: Source
-    request: Request
+    steps: Steps
     notify: Callable[["Job"], None]
     number: int = field(default_factory=count().__next__)
     stopped: bool = False  # nobody wants the rest
@@ -53,34 +59,32 @@ class Job:
 
     # The decoder's
     name: str = "audio"
-    tracks: int = 0  # until the recording is open
+    signals: int = 0  # until the recording is open
     total_s: float | None = None
-    decoded_s: float = 0  # of all tracks together
+    decoded_s: float = 0  # of all signals together
     stretch_count: int | None = None  # once it is decoded
 
     # The dispatcher's
-    parts: dict[Place, Outputs] = field(default_factory=dict)
+    parts: dict[Place, Any] = field(default_factory=dict)
     waiting: int = 0
-    failed_on: set[str] = field(default_factory=set)  # cards
+    failed_on: set[str] = field(default_factory=set)  # engines
     workers_killed: int = 0
 
     def decode(self) -> Generator[tuple[Place, Stretch]]:
-        request = self.request
-        with open_audio(self.source, request.sample_rate, request.channel) as audio:
-            channels = range(audio.channels) if request.channel == "split" else [request.channel]
+        with self.steps.open(self.source) as audio:
+            signals = audio.signals()
             self.name, self.total_s = audio.name, audio.expected_s
-            self.tracks = len(channels)
+            self.signals = len(signals)
             self.notify(self)
             made, length_s = 0, 0.0
-            for track, channel in enumerate(channels):
+            for signal, pieces in enumerate(signals):
                 earlier_s = self.decoded_s
-                cut = stretches(audio.pieces(channel), request.step_s)
-                for position, stretch in enumerate(cut):
+                for position, stretch in enumerate(self.steps.cut(pieces())):
                     made += 1
                     samples = position * STRETCH_S * SAMPLE_RATE + len(stretch.samples)
                     length_s = samples / SAMPLE_RATE
                     self.decoded_s = earlier_s + length_s
-                    yield Place(track, position), stretch
+                    yield Place(signal, position), stretch
         self.total_s = length_s
         self.stretch_count = made
 
@@ -101,25 +105,18 @@ class Job:
     def progress(self) -> Progress:
         if self.analyzed:
             return Progress(self.source, self.total_s or 0.0, self.total_s)
-        done_s = min(len(self.parts) * STRETCH_S, self.decoded_s) / self.tracks
+        done_s = min(len(self.parts) * STRETCH_S, self.decoded_s) / self.signals
         total_s = None if self.total_s is None else max(self.total_s, done_s)
         return Progress(self.source, done_s, total_s)
 
     def take_analyses(self) -> list[Analysis]:
-        """One for each track."""
+        """One for each signal."""
         parts, self.parts = self.parts, {}
-        no_windows = (
-            np.empty((0, FRAMES, LOCAL_SPEAKERS), np.uint8),
-            np.empty((0, LOCAL_SPEAKERS, self.request.embedding_size), np.float32),
-        )
-        analyses = []
-        for track in range(self.tracks):
-            ordered = [parts.pop(place) for place in sorted(parts) if place.track == track]
-            segmentation, embeddings = map(
-                np.concatenate, zip(*ordered or [no_windows], strict=True)
+        return [
+            self.steps.join(
+                [parts.pop(place) for place in sorted(parts) if place.signal == signal],
+                self.total_s or 0.0,
+                self.name,
             )
-            duration = self.total_s or 0.0
-            analyses.append(
-                Analysis(segmentation, embeddings, duration, self.request.step_s, self.name)
-            )
-        return analyses
+            for signal in range(self.signals)
+        ]

@@ -2,44 +2,33 @@
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from speakrs_py.analysis import Analysis
-from speakrs_py.audio import Channel, check_channel
 from speakrs_py.errors import DeviceError, UsageError
-from speakrs_py.scheduling.card import Engines
+from speakrs_py.scheduling.call import Call, OnProgress
 from speakrs_py.scheduling.dispatcher import CLOSED, Dispatcher
-from speakrs_py.scheduling.job import Request
-from speakrs_py.scheduling.run import OnProgress, Result, Run
+from speakrs_py.scheduling.engine import Engine
+from speakrs_py.scheduling.job import Result, Steps
 
 
 class Scheduler:
-    def __init__(self, open_engines: Callable[[], Engines]) -> None:
+    def __init__(self, open_engines: Callable[[], Sequence[Engine]]) -> None:
         self._open_engines = open_engines
         self._reopening = threading.Lock()
         self._open()
 
     def _open(self) -> None:
-        self._step_s, self._embedding_size, cards = self._open_engines()
-        self.devices = [card.name for card in cards]
-        self._dispatcher = Dispatcher(cards)
+        engines = self._open_engines()
+        self.devices = [engine.name for engine in engines]
+        self._dispatcher = Dispatcher(engines)
         weakref.finalize(self, self._dispatcher.stop)
 
-    def run(
-        self,
-        finish: Callable[[list[Analysis]], Result],
-        sample_rate: int | None,
-        channel: Channel,
-        progress: OnProgress | None,
-        urgent: bool,
-    ) -> Run[Result]:
-        check_channel(channel)
+    def call(self, steps: Steps[Result], progress: OnProgress | None) -> Call[Result]:
         if self._dispatcher.closed:
             raise UsageError(CLOSED)
         if self._dispatcher.inherited:
             self._reopen()
-        request = Request(sample_rate, channel, self._step_s, self._embedding_size, urgent)
-        return Run(self._dispatcher, request, finish, progress)
+        return Call(self._dispatcher, steps, progress)
 
     def _reopen(self) -> None:
         if self.devices != ["cpu"]:

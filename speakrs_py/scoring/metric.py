@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
-from speakrs_py.compat import require
+from speakrs_py._base.extras import require
 from speakrs_py.result import Turn
 
 _BLOCK_S = 300

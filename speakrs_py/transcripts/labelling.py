@@ -36,7 +36,7 @@ class Utterance(NamedTuple):
         return cls(words[0].start, max(word.end for word in words), speaker, text, words)
 
 
-class _Track:
+class _TurnsOfOne:
     """Turns that do not overlap, searched by time."""
 
     def __init__(self, turns: Sequence[Turn]) -> None:
@@ -69,11 +69,11 @@ class _Track:
 
 
 def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
-    floor = _Track(result.exclusive_turns)
+    floor = _TurnsOfOne(result.exclusive_turns)
     turns_of = defaultdict(list)
     for turn in result.turns:
         turns_of[turn.speaker].append(turn)
-    tracks = {speaker: _Track(turns_of[speaker]) for speaker in result.speakers}
+    tracks = {speaker: _TurnsOfOne(turns_of[speaker]) for speaker in result.speakers}
 
     utterances = []
     for segment in transcript.segments:
@@ -89,7 +89,7 @@ def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
 
 
 def _attribute(
-    sentence: Segment, floor: _Track, tracks: dict[str, _Track]
+    sentence: Segment, floor: _TurnsOfOne, tracks: dict[str, _TurnsOfOne]
 ) -> Iterator[tuple[str, Word]]:
     """People seldom hand over inside a sentence, so its main speaker keeps any words in doubt."""
     speakers = [floor.speaker(word) for word in sentence.words]

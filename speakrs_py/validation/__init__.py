@@ -1,4 +1,4 @@
-"""Proving kernels against ONNX. `harness` is the way in.
+"""Proving kernels against ONNX, and the selection that rests on it. `harness` is the way in.
 
-A warm start imports only `catalogue` and `verdicts`.
+A warm start imports only `selection`, `catalogue` and `verdicts`.
 """

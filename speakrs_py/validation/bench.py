@@ -48,7 +48,7 @@ class Bench:
             values, classes = _read(target)
             while len(times) < _MOST_RUNS and sum(times) < _ENOUGH_S * len(values):
                 times.append(self._timed(plan))
-            # Runs after the first are replays of a graph, as a lane's are.
+            # Runs after the first are replays of a graph, as a backend's are.
             if len(times) > 1 and not np.array_equal(values, target.read(), equal_nan=True):
                 raise KernelError("the same input gives different outputs from run to run")
         finally:

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from speakrs_py.cuda.boundaries import SEGMENTATION
-from speakrs_py.embedding import stretch_spans, window_spans
-from speakrs_py.geometry import (
-    LOCAL_SPEAKERS,
-    MELS,
+from speakrs_py._base.storage import shipped
+from speakrs_py.audio.windows import (
     SAMPLE_RATE,
-    TRUNK_FRAMES,
     WINDOW_S,
     WINDOW_SAMPLES,
+    Batch,
+    Stretch,
+    stretches,
 )
-from speakrs_py.lane import Spans
+from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.models import Models
-from speakrs_py.networks.reference import Reference
-from speakrs_py.networks.spans import span_features
-from speakrs_py.storage import shipped
+from speakrs_py.models.backend import Spans
+from speakrs_py.models.filterbank import MELS
+from speakrs_py.models.reference import Reference
+from speakrs_py.models.resnet import POOL, TRUNK, TRUNK_FRAMES, stretch_spans, window_spans
+from speakrs_py.models.segmentation import LOCAL_SPEAKERS
 from speakrs_py.validation.catalogue import PRODUCERS, QUALIFYING_WINDOWS
-from speakrs_py.windows import Batch, Stretch, stretches
 
 _REFERENCE_WINDOWS = 8  # in one run, which bounds ONNX Runtime's memory
 
@@ -69,7 +69,7 @@ class Cases:
 
     def __init__(self, models: Models) -> None:
         self._reference = Reference(models)
-        self._has_resnet = not models.speaker_model
+        self._has_resnet = TRUNK in models.boundaries
         self._made: dict[tuple[str, str, int], Case] = {}
 
     def get(self, boundary: str, name: str, windows: int = 0) -> Case:
@@ -95,12 +95,12 @@ class Cases:
                 samples, spans = _windows(batch), _apart(spans)
             finish = partial(self._embed, spans) if self._has_resnet else None
             return case((samples,), partial(self._run, boundary, samples), finish)
-        if boundary == "resnet":
+        if boundary == TRUNK:
             fbank = self._run("fbank", batch.samples()[None])[0]
-            compute = partial(self._run, boundary, span_features(fbank, spans))
+            compute = partial(self._run, boundary, spans.features(fbank))
             return case((fbank, spans), compute, partial(self._pool, spans))
-        if boundary == "pool":
-            inputs = self.get("resnet", name, windows).expected, spans.masks
+        if boundary == POOL:
+            inputs = self.get(TRUNK, name, windows).expected, spans.masks
             return case(inputs, partial(self._run, boundary, *inputs))
 
         later = SEGMENTATION[SEGMENTATION.index(boundary) + 1 :]
@@ -121,12 +121,12 @@ class Cases:
         return values
 
     def _embed(self, spans: Spans, energies: np.ndarray) -> np.ndarray:
-        features = span_features(energies.reshape(-1, MELS), spans)
-        return self._pool(spans, self._run("resnet", features))
+        features = spans.features(energies.reshape(-1, MELS))
+        return self._pool(spans, self._run(TRUNK, features))
 
     def _pool(self, spans: Spans, trunk: np.ndarray) -> np.ndarray:
         times = spans.pool_offsets[:, None] + np.arange(TRUNK_FRAMES)
-        return self._run("pool", trunk[spans.pool_spans[:, None], times], spans.masks)
+        return self._run(POOL, trunk[spans.pool_spans[:, None], times], spans.masks)
 
 
 def _batch(name: str, windows: int, few: bool) -> Batch:

@@ -1,14 +1,15 @@
 """Which candidates a card has, and what each must pass."""
 
-from speakrs_py.cuda.boundaries import BOUNDARIES, EMBEDDING
+from speakrs_py.cuda.boundaries import BOUNDARIES
 from speakrs_py.cuda.candidates import CANDIDATES, Candidate
 from speakrs_py.cuda.driver import Card
 from speakrs_py.errors import DeviceError
 from speakrs_py.models import Models
+from speakrs_py.models.resnet import TRUNK
 
 QUALIFYING_WINDOWS = 2
 # The boundaries that take activations, each with the one that gives them.
-PRODUCERS = {"segconv": "sincnet", "lstm": "segconv", "dense": "lstm", "pool": "resnet"}
+PRODUCERS = {name: ends.producer for name, ends in BOUNDARIES.items() if ends.producer}
 
 
 def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
@@ -17,8 +18,7 @@ def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
         raise DeviceError(f"cuda:{card.ordinal} ({card.name}) is too old for the kernels")
     return {
         boundary: [c for c in CANDIDATES if c.boundary == boundary and c.tier in card.tiers]
-        for boundary in BOUNDARIES
-        if not (models.speaker_model and boundary in EMBEDDING)
+        for boundary in models.boundaries
     }
 
 
@@ -27,7 +27,7 @@ def label(candidate: Candidate) -> str:
 
 
 def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str:
-    """The case that it must pass before use, on the path that a lane takes.
+    """The case that it must pass before use, on the path that a backend takes.
 
     Inputs go up as FP32, so only FP32 after FP16 has a conversion that `speech` leaves out.
     """
@@ -39,7 +39,7 @@ def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str
 def case_names(candidate: Candidate) -> list[str]:
     """Every case that applies to it, but for `full`."""
     names = ["speech", "silence", "zeros", "loud", "ragged"]
-    names += {"fbank": ["stretch"], "resnet": ["span"]}.get(candidate.boundary, [])
+    names += {"fbank": ["stretch"], TRUNK: ["span"]}.get(candidate.boundary, [])
     if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
         names.append("from-fp16")
     return names

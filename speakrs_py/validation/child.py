@@ -6,10 +6,10 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from speakrs_py._base.remote import Remote
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.errors import DeviceError, DeviceFaultError, SpeakrsError, UsageError
 from speakrs_py.models import Models
-from speakrs_py.remote import Remote
 from speakrs_py.validation.bench import Bench, Output
 
 TIMEOUT_VARIABLE = "SPEAKRS_PY_KERNEL_TIMEOUT"

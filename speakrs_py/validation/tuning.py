@@ -1,17 +1,17 @@
-"""Timing every candidate at a lane's batch, so that selection can prefer the fastest."""
+"""Timing every candidate at a backend's batch, so that selection can prefer the fastest."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
+from speakrs_py.cuda.backend import BATCH_WINDOWS
 from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
-from speakrs_py.cuda.lane import BATCH_WINDOWS
 from speakrs_py.validation.catalogue import QUALIFYING_WINDOWS, case_names, label, qualifying_case
 from speakrs_py.validation.harness import Harness, Result
 from speakrs_py.validation.verdicts import Verdict, Verdicts
 
-_EMBEDDED_WINDOWS = 32  # what a lane's workspace holds
-_LONGEST_RUN_S = 5.0  # on a device so slow that a lane's batch would take longer, it is cut
+_EMBEDDED_WINDOWS = 32  # what a backend's workspace holds
+_LONGEST_RUN_S = 5.0  # on a device so slow that a backend's batch would take longer, it is cut
 
 
 def tune(harness: Harness, boundary: str | None = None, windows: int = 0) -> Iterator[Result]:

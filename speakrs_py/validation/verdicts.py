@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speakrs_py import errors
+from speakrs_py._base.cache import code_digest, recall, remember, sha256
 from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Card, driver_version
 from speakrs_py.cuda.tiers import MODULES, ptx_path
 from speakrs_py.models import Models
-from speakrs_py.models.cache import code_digest, recall, remember, sha256
 from speakrs_py.validation.catalogue import label
 
 _DRIVER_BUILD = Path("/proc/driver/nvidia/version")
@@ -72,8 +72,6 @@ class Verdicts:
 
     def _key(self, boundary: str, subject: str) -> str:
         models = self._models
-        if boundary in SEGMENTATION:
-            weights = models.segmentation_digest
-        else:
-            weights = "none" if models.speaker_model else models.speaker_digest
+        # The filterbank is judged by the embeddings that it leads to.
+        weights = (models.segmentation if boundary in SEGMENTATION else models.speaker).digest
         return f"verdict {self._setting} {weights} {boundary} {subject}"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.recordings import RATE, decoded, encoded, saved
 
-from speakrs_py import threads
+from speakrs_py._base import threads
 from speakrs_py.audio import decoder, open_audio, recording, spare_cores
 from speakrs_py.errors import AudioError
 

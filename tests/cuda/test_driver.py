@@ -98,7 +98,7 @@ def test_running_out_of_memory_leaves_the_device_usable(device):
 def test_the_joint_budget_is_unknown_under_mps(device, models, monkeypatch, shared_by_mps):
     if shared_by_mps:
         monkeypatch.setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50")
-    lstm = CooperativeLstm(Toolkit(device, "sm75", "fp32"), models.segmentation)
+    lstm = CooperativeLstm(Toolkit(device, "sm75", "fp32"), models.segmentation.weights)
     assert lstm.schedule(8).concurrent is not shared_by_mps
 
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 from support.gpu import TIER_OF_KIND
 
+from speakrs_py.audio.windows import Batch, Stretch
 from speakrs_py.cuda.boundaries import upload
 from speakrs_py.cuda.buffers import Allocation, Buffer
 from speakrs_py.cuda.candidates import CANDIDATES
@@ -17,10 +18,8 @@ from speakrs_py.cuda.launchers.lstm import pack_layer
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import ImageGrid, new_planes, read_rows, write_rows
 from speakrs_py.cuda.toolkit import Toolkit
-from speakrs_py.lane import Spans
-from speakrs_py.networks.spans import span_features
-from speakrs_py.weights import LstmLayer
-from speakrs_py.windows import Batch, Stretch
+from speakrs_py.models.backend import Spans
+from speakrs_py.models.segmentation import LstmLayer
 
 KIND_OF_TIER = {tier: kind for kind, tier in TIER_OF_KIND.items()}
 # Of the largest value: FP16 rounds at 5e-4 in each of up to 33 layers, and FP32 at 6e-8.
@@ -141,7 +140,7 @@ def test_lstm_with_a_last_tile_of_windows_short_whole_and_just_begun(
 ):
     stage, rng = candidate.stage(device, models), np.random.default_rng(1)
     values = rng.normal(0, 0.5, (33, 3, 60)).astype(np.float32)
-    model = partial(lstm_with_rounded_operands, models.segmentation.lstm, values)
+    model = partial(lstm_with_rounded_operands, models.segmentation.weights.lstm, values)
     assert_close(model(np.float32), reference.run("lstm", values), "fp32")
     whole = run(stage, values)
     assert_close(whole, model(stage.toolkit.dtype), candidate.precision)
@@ -177,7 +176,7 @@ def test_resnet_on_images_whose_lengths_halve_oddly_and_evenly(
 ):
     stage, fbank = candidate.stage(device, models), reference.run("fbank", speech[None, :16_000])[0]
     for spans in (spans_of(9, [0, 40, 70], [9, 0, 4]), spans_of(16, [20], [16])):
-        wanted = reference.run("resnet", span_features(fbank, spans))
+        wanted = reference.run("resnet", spans.features(fbank))
         assert_close(run(stage, fbank, spans), wanted, candidate.precision)
 
 
@@ -185,7 +184,7 @@ def test_resnet_on_images_whose_lengths_halve_oddly_and_evenly(
 def test_persistent_blocks_go_round_their_rings_many_times(device, models, reference, speech):
     candidate = next(c for c in CANDIDATES if (c.boundary, c.tier) == ("resnet", "sm90a"))
     fbank, spans = reference.run("fbank", speech[None, :16_000])[0], spans_of(45, [0, 9], [45, 45])
-    wanted = reference.run("resnet", span_features(fbank, spans))
+    wanted = reference.run("resnet", spans.features(fbank))
     assert_close(run(candidate.stage(device, models), fbank, spans), wanted, "fp16")
 
 

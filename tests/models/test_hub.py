@@ -38,6 +38,10 @@ def hub(standin, tmp_path, monkeypatch):
         yield server
 
 
+def contents(models):
+    return {name: path.read_bytes() for name, path in models.files.items()}
+
+
 def cut(data):
     return data[: len(data) // 2]
 
@@ -55,7 +59,7 @@ def refusal(**arguments):
 
 
 def test_only_the_pinned_files_are_asked_for_and_anonymously(hub, standin):
-    assert Models.load().digest == Models.load(standin).digest
+    assert contents(Models.load()) == contents(Models.load(standin))
     pinned = {f"/{f.repository}/resolve/{f.revision}/{f.path}" for f in hub_files().values()}
     assert {path for path, _ in hub.requests} == pinned
     for _, headers in hub.requests:
@@ -67,7 +71,7 @@ def test_a_warm_start_sends_no_request_and_imports_nothing_slow(hub):
     code = """if True:
         import sys, numpy
         from speakrs_py.models import Models
-        from speakrs_py.networks.reference import Reference
+        from speakrs_py.models.reference import Reference
         Reference(Models.load()).run("dense", numpy.zeros((1, 2, 256)))
         print(*sorted({"onnx", "huggingface_hub"} & set(sys.modules)))"""
     cold = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -101,7 +105,7 @@ def test_the_hubs_cache_is_enough_without_ours(hub, tmp_path):
 
 def test_a_custom_speaker_model_fetches_neither_resnet_nor_plda(hub, campplus):
     models = Models.load(speaker_model=campplus)
-    assert (models.resnet, models.plda) == (None, None)
+    assert list(models.files) == [SEGMENTATION, campplus.name]
     assert all(path.endswith("onnx/model.onnx") for path, _ in hub.requests)
 
 
@@ -125,36 +129,36 @@ def test_a_damaged_download_is_named_and_the_next_run_repairs_it(hub, standin, d
     assert RESNET in message and "--models" in message
     assert len(hub.requests) < 20
     hub.in_transit = lambda data: data
-    assert Models.load().digest == Models.load(standin).digest
+    assert contents(Models.load()) == contents(Models.load(standin))
 
 
 @pytest.mark.parametrize(
     ("name", "damage"), [(SEGMENTATION, cut), (RESNET, flip_a_bit), ("plda_mu.npy", flip_a_bit)]
 )
 def test_a_file_damaged_in_the_cache_is_never_used_and_is_fetched_again(hub, standin, name, damage):
-    path = Models.load().paths[name]
+    path = Models.load().files[name]
     path.chmod(0o644)
     path.write_bytes(damage(path.read_bytes()))
     files, hub.files = hub.files, {}
     message = refusal()
     assert hub_files()[name].path in message and "--models" in message
     hub.files = files
-    assert Models.load().digest == Models.load(standin).digest
+    assert contents(Models.load()) == contents(Models.load(standin))
 
 
 def test_a_speaker_model_comes_by_hub_id_and_only_once(hub, standin, tmp_path):
     hub.files = {("acme/voices", "main", name): name.encode() for name in ("a.onnx", "README.md")}
-    assert Models.load(standin, "acme/voices").speaker_model.read_bytes() == b"a.onnx"
+    assert Models.load(standin, "acme/voices").speaker.path.read_bytes() == b"a.onnx"
     shutil.rmtree(tmp_path / "ours")
     hub.requests.clear()
-    assert Models.load(standin, "acme/voices").speaker_model.read_bytes() == b"a.onnx"
+    assert Models.load(standin, "acme/voices").speaker.path.read_bytes() == b"a.onnx"
     assert hub.requests == []
 
 
 def test_a_repository_with_several_models_needs_a_choice(hub, standin):
     hub.files = {("acme/voices", "v2", name): name.encode() for name in ("a.onnx", "big/b.onnx")}
     assert "a.onnx, big/b.onnx" in refusal(folder=standin, speaker_model="acme/voices@v2")
-    chosen = Models.load(standin, "acme/voices@v2:big/b.onnx").speaker_model
+    chosen = Models.load(standin, "acme/voices@v2:big/b.onnx").speaker.path
     assert chosen.read_bytes() == b"big/b.onnx"
 
 
@@ -167,7 +171,7 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, path):
 def test_the_models_command_fills_a_folder_that_loads(hub, standin, tmp_path):
     result = CliRunner().invoke(app, ["models", str(tmp_path / "for offline")])
     assert result.exit_code == 0
-    assert Models.load(tmp_path / "for offline").digest == Models.load(standin).digest
+    assert contents(Models.load(tmp_path / "for offline")) == contents(Models.load(standin))
 
 
 def test_the_models_command_names_a_folder_that_it_cannot_fill(hub, tmp_path):

@@ -8,9 +8,9 @@ import onnx
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from speakrs_py._base.cache import derived
 from speakrs_py.errors import ModelError
 from speakrs_py.models import Models
-from speakrs_py.models.cache import derived
 from speakrs_py.models.manifest import RESNET, SEGMENTATION
 
 
@@ -21,24 +21,23 @@ def folder(standin, tmp_path):
 
 def read_all(folder):
     models = Models.load(folder)
-    return models.segmentation, models.resnet, models.plda
+    return models.segmentation.weights, models.speaker.weights, models.speaker.plda
 
 
 def test_models_pickle_as_paths(standin):
     models = Models.load(standin)
-    stem = models.resnet.stem.weight
+    stem = models.speaker.weights.stem.weight
     assert len(pickle.dumps(models)) < 4000
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(models)).resnet.stem.weight, stem)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(models)).speaker.weights.stem.weight, stem
+    )
 
 
 def test_identity_follows_the_weights_and_not_their_place(standin, folder):
     original = Models.load(standin)
     assert Models.load(folder).names == original.names
-    assert Models.load(folder).digest == original.digest
-    np.save(folder / "plda_mu.npy", np.zeros(128))
-    assert Models.load(folder).digest != original.digest
     expected = hashlib.sha256((standin / RESNET).read_bytes()).hexdigest()
-    assert Models.load(folder).speaker_digest == expected
+    assert Models.load(folder).speaker.digest == expected
 
 
 def test_segmentation_weights_are_found_whatever_their_names_and_order(standin, folder):
@@ -100,4 +99,4 @@ def test_a_damaged_cache_entry_is_built_again(tmp_path, monkeypatch, damaged):
 def test_a_cache_that_cannot_be_written_is_no_error(standin, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("SPEAKRS_PY_CACHE", str(tmp_path / "file"))
-    assert Models.load(standin).segmentation.sinc.shape == (80, 251)
+    assert Models.load(standin).segmentation.weights.sinc.shape == (80, 251)

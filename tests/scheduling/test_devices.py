@@ -1,5 +1,6 @@
 """Device strings, with the driver and the engine replaced. test_on_gpus.py has the real ones."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -18,15 +19,21 @@ def machine(monkeypatch):
             raise machine.cards
         return machine.cards
 
-    def engine(ordinal, models, **options):
+    @contextmanager
+    def device(ordinal):
+        opened = SimpleNamespace(ordinal=ordinal, close=lambda: machine.closed.append(ordinal))
         if ordinal in machine.full:
             raise DeviceMemoryError("the card is full")
-        machine.options.append(options)
-        lanes = [SimpleNamespace(batch_windows=64)]
-        return SimpleNamespace(lanes=lanes, close=lambda: machine.closed.append(ordinal))
+        yield opened
+
+    def backends(device, stages, precision, max_memory):
+        machine.options.append(stages | {"precision": precision, "max_memory": max_memory})
+        return [SimpleNamespace(batch_windows=64)]
 
     monkeypatch.setattr("speakrs_py.scheduling.devices.device_count", device_count)
-    monkeypatch.setattr("speakrs_py.cuda.engine.GpuEngine", engine)
+    monkeypatch.setattr("speakrs_py.scheduling.devices.Device", device)
+    monkeypatch.setattr("speakrs_py.validation.selection.selecting", lambda *_, **options: options)
+    monkeypatch.setattr("speakrs_py.cuda.memory.open_backends", backends)
     return machine
 
 

@@ -78,7 +78,7 @@ def test_a_broken_card_s_work_goes_to_the_other(failure, restart, undisturbed):
         broke.set()
         failure(batch)
 
-    cards = [card(patient, "cuda:0"), card(breaking, "cuda:1", lanes=2, restart=restart)]
+    cards = [card(patient, "cuda:0"), card(breaking, "cuda:1", backends=2, restart=restart)]
     assert mapped(cards) == undisturbed
 
 
@@ -86,7 +86,7 @@ def test_a_broken_card_s_work_goes_to_the_other(failure, restart, undisturbed):
 def test_only_the_recording_that_kills_workers_is_reported(count, undisturbed):
     starts = []
     cards = [
-        restarting_card(faulting_on_killers, f"cuda:{n}", starts, lanes=2, batch_windows=256)
+        restarting_card(faulting_on_killers, f"cuda:{n}", starts, backends=2, batch_windows=256)
         for n in range(count)
     ]
     outcomes = mapped(cards, [*FILES[:4], POISON, *FILES[4:]])
@@ -132,5 +132,7 @@ def test_a_faulted_card_is_closed_before_its_restart_and_only_once():
         events.append("restart")
         return card(close=lambda: events.append("close the second"))
 
-    mapped([card(fault, lanes=2, close=lambda: events.append("close the first"), restart=restart)])
+    mapped(
+        [card(fault, backends=2, close=lambda: events.append("close the first"), restart=restart)]
+    )
     assert events == ["close the first", "restart", "close the second"]

@@ -11,10 +11,10 @@ from support.forks import in_a_fork
 from support.gpu import GPUSIM
 
 from speakrs_py import Pipeline
-from speakrs_py.embedding import WindowAnalyzer
 from speakrs_py.errors import DeviceError
+from speakrs_py.speakers.community.method import Community1
 
-ONE_LANE_BYTES = 400 * 2**20
+ONE_BACKEND_BYTES = 400 * 2**20
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +32,17 @@ def test_two_like_cards_of_which_one_fails_midway_give_one_card_s_bytes(
     with Pipeline.from_pretrained(standin, device="cuda:0") as pipeline:
         expected = [as_bytes(result) for _, result in pipeline.map(clips)]
 
-    begun, analyze = threading.Semaphore(0), WindowAnalyzer.__call__
-    monkeypatch.setattr(WindowAnalyzer, "__call__", lambda *a: begun.release() or analyze(*a))
+    begun, analyze = threading.Semaphore(0), Community1.hear_windows
+    monkeypatch.setattr(Community1, "hear_windows", lambda *a: begun.release() or analyze(*a))
 
     def one_for_each_card():
         for clip in clips:
             yield clip
             assert begun.acquire(timeout=60)
 
-    with Pipeline.from_pretrained(standin, device="cuda:all", max_gpu_memory=ONE_LANE_BYTES) as two:
+    with Pipeline.from_pretrained(
+        standin, device="cuda:all", max_gpu_memory=ONE_BACKEND_BYTES
+    ) as two:
         assert [as_bytes(result) for _, result in two.map(one_for_each_card())] == expected
     assert caplog.text.count("cuda:1 faulted") == 2  # in this process, and then in its worker
 

@@ -22,10 +22,10 @@ needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="fork is the def
 
 def test_closing_frees_the_cards_and_the_threads_and_refuses_more_work():
     before, closes = set(threading.enumerate()), []
-    with fake_pipeline(card(lanes=2, close=lambda: closes.append(1))) as pipeline:
+    with fake_pipeline(card(backends=2, close=lambda: closes.append(1))) as pipeline:
         analysis = pipeline.analyze(SHORT)
     assert closes == [1]
-    assert not [t for t in set(threading.enumerate()) - before if t.name == "speakrs-lane"]
+    assert not [t for t in set(threading.enumerate()) - before if t.name == "speakrs-backend"]
     pipeline.close()
     assert closes == [1]
     with pytest.raises(UsageError, match="closed"):

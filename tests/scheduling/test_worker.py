@@ -13,7 +13,7 @@ from support.fake_cards import (
 )
 
 from speakrs_py.errors import DeviceFaultError, SpeakrsError
-from speakrs_py.scheduling.worker import open_in_worker
+from speakrs_py.scheduling.engine import open_in_worker
 
 
 def test_workers_give_the_same_bytes_and_a_recording_that_kills_two_is_reported(capfd):

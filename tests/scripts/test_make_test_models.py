@@ -14,11 +14,12 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "make_test_models.py"
 def test_the_standin_builds_offline(standin, tmp_path):
     command = [sys.executable, SCRIPT, tmp_path, "--offline", standin / SEGMENTATION, standin]
     subprocess.run(command, check=True)
-    assert Models.load(tmp_path / "standin").digest == Models.load(standin).digest
+    for name, path in Models.load(tmp_path / "standin").files.items():
+        assert path.read_bytes() == (standin / name).read_bytes()
 
 
 def test_the_small_parameters_are_pyannotes(standin, shared):
-    for name, array in Models.load(standin).plda.items():
+    for name, array in Models.load(standin).speaker.plda.items():
         np.testing.assert_array_equal(array, np.load(shared / "models" / f"plda_{name}.npy"))
     tensors = load_file(standin / "segmentation-3.0.safetensors")
     for name, expected in np.load(shared / "models" / "sinc_parameters.npz").items():

@@ -8,16 +8,17 @@ from types import SimpleNamespace
 import numpy as np
 
 from speakrs_py import Pipeline
+from speakrs_py.audio.windows import fits
 from speakrs_py.errors import DeviceFaultError
-from speakrs_py.scheduling.card import Card, Engines, Runner
+from speakrs_py.scheduling.engine import Engine
 from speakrs_py.scheduling.scheduler import Scheduler
-from speakrs_py.windows import fits
+from speakrs_py.speakers.community.method import Community1
 
 RATE = 16_000
 VOICES = 10
 KILLER = 9  # the voice that `faulting_on_killers` cannot bear
 PATIENCE_S = 30  # only a failing test waits so long
-MODELS = SimpleNamespace(plda=None, names={}, speaker_digest="fake")
+MODELS = SimpleNamespace(names={}, speaker=SimpleNamespace(plda=None, size=VOICES, digest="fake"))
 
 _FRAME_CENTRES = np.arange(589) * 270 + 495
 
@@ -81,12 +82,14 @@ class Gate:
         assert self.entered.acquire(timeout=PATIENCE_S)
 
 
-def card(analyze=networks, name="cpu", lanes=1, batch_windows=64, **parts):
+def card(analyze=networks, name="cpu", backends=1, batch_windows=64, **parts):
     def checked(batch):
         assert fits(batch.windows, batch.seconds, batch_windows)
         return analyze(batch)
 
-    return Card(name, [Runner(checked, batch_windows)] * lanes, **parts)
+    return Engine(
+        name, [SimpleNamespace(segment=checked, batch_windows=batch_windows)] * backends, **parts
+    )
 
 
 def restarting_card(analyze, name="cuda:0", starts=None, **options):
@@ -97,8 +100,13 @@ def restarting_card(analyze, name="cuda:0", starts=None, **options):
     return card(analyze, name, restart=restart, **options)
 
 
+class _AllAtOnce(Community1):
+    def hear_windows(self, backend, batch):
+        return backend.segment(batch)  # a fake's gives the embeddings too
+
+
 def fake_pipeline(*cards):
-    return Pipeline(MODELS, Scheduler(lambda: Engines(1, VOICES, cards or [card()])))
+    return Pipeline(MODELS, _AllAtOnce(MODELS.speaker), Scheduler(lambda: cards or [card()]))
 
 
 def as_bytes(result):

@@ -38,6 +38,8 @@ class _Handler(BaseHTTPRequestHandler):
                 status, data, commit = 200, content, revision if len(revision) == 40 else COMMIT
             if self.path.startswith(f"/api/models/{repository}/tree/{revision}"):
                 listing.append({"type": "file", "path": path, "size": len(content), "oid": COMMIT})
+        if "Range" in self.headers:  # a download that breaks off cannot be resumed
+            status, data = 503, b""
         if listing:
             status, data = 200, json.dumps(listing).encode()
         self.send_response(status)

@@ -16,7 +16,7 @@ from speakrs_py.cuda.launchers.fbank import Fbank
 from speakrs_py.cuda.launchers.lstm import RegisterLstm
 from speakrs_py.cuda.launchers.segconv import Segconv
 from speakrs_py.cuda.planes import read_rows, write_rows
-from speakrs_py.weights import Affine
+from speakrs_py.models.tensors import Affine
 
 _PTX = """.version 8.2
 .target sm_75
@@ -34,27 +34,29 @@ _STORE_TO_NULL = "ld.param.u64 %rd1, [planted_param_0]; mov.u32 %r1, 1; st.globa
 
 def _swapped_gates(toolkit, models):
     """As if ONNX's order were [i, f, o, c], in the last layer."""
-    *layers, last = models.segmentation.lstm
+    *layers, last = models.segmentation.weights.lstm
     swapped = (v.reshape(2, -1, 4, 128, *v.shape[2:])[:, :, [0, 2, 1, 3]] for v in last)
     last = last._make(new.reshape(old.shape) for new, old in zip(swapped, last, strict=True))
-    return RegisterLstm(toolkit, replace(models.segmentation, lstm=(*layers, last)))
+    return RegisterLstm(toolkit, replace(models.segmentation.weights, lstm=(*layers, last)))
 
 
 def _nan(toolkit, models):
-    *norms, (weight, bias) = models.segmentation.norms
+    *norms, (weight, bias) = models.segmentation.weights.norms
     bias = np.where(np.arange(len(bias)) == 59, np.float32("nan"), bias)
-    return Segconv(toolkit, replace(models.segmentation, norms=(*norms, Affine(weight, bias))))
+    return Segconv(
+        toolkit, replace(models.segmentation.weights, norms=(*norms, Affine(weight, bias)))
+    )
 
 
 def rounded_weights(toolkit, models):
     """An FP32 kernel with no more than FP16's precision."""
-    dense = tuple(Affine(w.astype(np.float16), b) for w, b in models.segmentation.dense)
-    return Dense(toolkit, replace(models.segmentation, dense=dense))
+    dense = tuple(Affine(w.astype(np.float16), b) for w, b in models.segmentation.weights.dense)
+    return Dense(toolkit, replace(models.segmentation.weights, dense=dense))
 
 
 def _changed(make, change, toolkit, models):
     """A sound launcher, after which `change` gets the plan and the target."""
-    launcher = Fbank(toolkit) if make is Fbank else make(toolkit, models.segmentation)
+    launcher = Fbank(toolkit) if make is Fbank else make(toolkit, models.segmentation.weights)
 
     def changed(plan, source, target):
         launcher(plan, source, target)
@@ -107,7 +109,7 @@ def _crowded_in_a_child(toolkit, models):
     """As if the card had no room for a second process's work."""
     if os.getpid() != int(os.environ["PLANTED_PARENT"]):
         _greedy(toolkit, models)
-    return Dense(toolkit, models.segmentation)
+    return Dense(toolkit, models.segmentation.weights)
 
 
 def _dying(*_):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from speakrs_py.analysis import Analysis
-from speakrs_py.geometry import FRAME_STEP_S, FRAMES
+from speakrs_py.models.segmentation import FRAME_STEP_S, FRAMES
 from speakrs_py.result import Turn
+from speakrs_py.speakers.analysis import Analysis
 
 
 def plda_arrays():

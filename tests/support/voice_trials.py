@@ -9,7 +9,8 @@ import numpy as np
 import soundfile as sf
 from support.der import read_rttm
 
-from speakrs_py.geometry import FRAME_STEP_S, WINDOW_S
+from speakrs_py.audio.windows import WINDOW_S
+from speakrs_py.models.segmentation import FRAME_STEP_S
 
 RATE = 16_000
 KEPT_BACK_S = 24  # from the start of each voice, for enrolment

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from speakrs_py.models.manifest import SEGMENTATION
-from speakrs_py.networks.runtime import open_session
+from speakrs_py.models.runtime import open_session
 
 
 def test_speech_is_two_overlapping_windows_that_end_as_the_published_model_does(cases, models):
@@ -10,7 +10,7 @@ def test_speech_is_two_overlapping_windows_that_end_as_the_published_model_does(
     samples = case.inputs[0].samples()
     assert case.inputs[0].window_starts_s.tolist() == [0, 1]
     windows = np.stack([samples[:160_000], samples[16_000:]])[:, None]
-    (published,) = open_session(models.paths[SEGMENTATION], 1).run(None, {"input_values": windows})
+    (published,) = open_session(models.files[SEGMENTATION], 1).run(None, {"input_values": windows})
     np.testing.assert_allclose(case.final, published, atol=2e-3)
     assert len(np.unique(published.argmax(-1))) >= 3
 

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 import pytest
 
 from speakrs_py import errors
+from speakrs_py._base.cache import code_digest
+from speakrs_py._base.storage import PACKAGE
 from speakrs_py.cuda.candidates import CANDIDATES
-from speakrs_py.models.cache import code_digest
-from speakrs_py.storage import PACKAGE
 from speakrs_py.validation import verdicts
 from speakrs_py.validation.verdicts import Verdict, Verdicts
 
 LSTM, RESNET = (next(c for c in CANDIDATES if c.boundary == b) for b in ("lstm", "resnet"))
 PASSED = Verdict(None)
 CARD = {"name": "A", "capability": (7, 5), "multiprocessors": 40, "may_be_shared": False}
-WEIGHTS = {"segmentation_digest": "s", "speaker_digest": "r", "speaker_model": None}
+WEIGHTS = {"segmentation": SimpleNamespace(digest="s"), "speaker": SimpleNamespace(digest="r")}
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +59,8 @@ def test_a_time_out_or_a_lack_of_memory_is_never_kept(error):
         (LSTM, {"name": "B"}),
         (LSTM, {"multiprocessors": 20}),
         (LSTM, {"may_be_shared": True}),
-        (LSTM, {"segmentation_digest": "t"}),
-        (RESNET, {"speaker_digest": "t"}),
+        (LSTM, {"segmentation": SimpleNamespace(digest="t")}),
+        (RESNET, {"speaker": SimpleNamespace(digest="t")}),
     ],
 )
 def test_a_verdict_is_of_one_card_and_one_set_of_weights(candidate, change):

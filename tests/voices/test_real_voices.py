@@ -19,7 +19,8 @@ from typer.testing import CliRunner
 
 from speakrs_py import Analysis, Pipeline
 from speakrs_py.cli.main import app
-from speakrs_py.voices import RESNET_THRESHOLD, Voices
+from speakrs_py.models.resnet import VOICE_THRESHOLD
+from speakrs_py.voices import Voices
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +70,8 @@ def test_five_enrolled_voices_are_named_and_no_stranger_is(pipeline, shared, tmp
 
 def test_the_resnet_threshold_parts_the_goldens_speakers(shared):
     same, other = golden_trials(shared)
-    assert np.mean(same >= RESNET_THRESHOLD) > 0.95
-    assert np.mean(other >= RESNET_THRESHOLD) < 0.002
+    assert np.mean(same >= VOICE_THRESHOLD) > 0.95
+    assert np.mean(other >= VOICE_THRESHOLD) < 0.002
 
 
 def test_a_resnet_voice_from_one_half_of_a_recording_is_found_in_the_other(

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.designs import DESIGNS, Design
 from speakrs_py.cuda.kernels import Kernel
 from speakrs_py.cuda.launch import Argument, Launch
 from speakrs_py.cuda.planes import ImageGrid, padded, planes, stride, unit
 from speakrs_py.cuda.toolkit import Toolkit
-from speakrs_py.geometry import ceil_div
 
 _NO_GRID = np.zeros_like(ImageGrid(1, 1).struct)
 

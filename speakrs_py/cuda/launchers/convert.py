@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import TypeVar
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import padded, planes, stride
 from speakrs_py.cuda.sizes import ROW_THREADS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Activations, Pools
-from speakrs_py.geometry import ceil_div
 
 Value = TypeVar("Value")
 

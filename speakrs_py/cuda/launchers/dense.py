@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.launchers.conv import Conv
 from speakrs_py.cuda.plan import Plan
@@ -10,8 +11,7 @@ from speakrs_py.cuda.sizes import CLASSES, HIDDEN, ROW_THREADS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Decisions, Sequences
 from speakrs_py.errors import ShapeError
-from speakrs_py.geometry import FRAMES, ceil_div
-from speakrs_py.weights import SegmentationWeights
+from speakrs_py.models.segmentation import FRAMES, SegmentationWeights
 
 
 class Dense:

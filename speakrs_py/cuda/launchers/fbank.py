@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
+from speakrs_py.audio.windows import WINDOW_SAMPLES
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.plan import Plan
@@ -12,8 +14,15 @@ from speakrs_py.cuda.sizes import FBANK_BLOCK_FRAMES, MEL_BINS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Energies, Waveforms
 from speakrs_py.errors import ShapeError
-from speakrs_py.geometry import FBANK_LENGTH, FFT_SIZE, MELS, WINDOW_SAMPLES, ceil_div, fbank_frames
-from speakrs_py.networks.mel import hamming_window, mel_filters
+from speakrs_py.models.filterbank import (
+    FBANK_LENGTH,
+    FFT_SIZE,
+    MELS,
+    PCM_SCALE,
+    Filterbank,
+    fbank_frames,
+    mel_filters,
+)
 
 MOST_WINDOWS = 32
 _LAST_BIN = FFT_SIZE // 2 - 1
@@ -31,13 +40,14 @@ class FbankTables:
     lengths: np.ndarray
 
     @classmethod
-    def kaldi(cls) -> Self:
+    def kaldi(cls, features: Filterbank | None = None) -> Self:
         filters = mel_filters()
         first_bins, lengths = (filters > 0).argmax(1), (filters > 0).sum(1)
         bins = first_bins[:, None] + np.arange(MEL_BINS)
         weights = np.take_along_axis(np.pad(filters, ((0, 0), (0, MEL_BINS))), bins, 1)
         twiddles = np.exp(-2j * np.pi * np.arange(FFT_SIZE) / FFT_SIZE).view(np.float64)
-        return cls(hamming_window(), twiddles, weights, first_bins, lengths)
+        window = (features or Filterbank()).weights / PCM_SCALE  # the kernel scales the samples
+        return cls(window, twiddles, weights, first_bins, lengths)
 
     def __post_init__(self) -> None:
         shapes = {

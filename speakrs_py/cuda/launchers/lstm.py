@@ -12,7 +12,7 @@ from speakrs_py.cuda.schedule import Schedule
 from speakrs_py.cuda.sizes import COOPERATIVE_THREADS, GROUPS, HIDDEN, LSTM_BLOCK_WINDOWS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import SequenceGrid, Sequences
-from speakrs_py.weights import LstmLayer, SegmentationWeights
+from speakrs_py.models.segmentation import LstmLayer, SegmentationWeights
 
 _GATES = 2 * 4 * HIDDEN
 _OPERATIONS_PER_STEP = 2 * 4 * HIDDEN * HIDDEN  # of one window in one direction

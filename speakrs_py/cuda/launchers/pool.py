@@ -9,14 +9,14 @@ from speakrs_py.cuda.planes import new_planes, planes, stride
 from speakrs_py.cuda.sizes import STATS_CHANNELS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Pools, Sequences
-from speakrs_py.geometry import (
+from speakrs_py.models.resnet import (
     EMBEDDING_SIZE,
-    LOCAL_SPEAKERS,
     TRUNK_CHANNELS,
     TRUNK_FRAMES,
     TRUNK_ROWS,
+    ResnetWeights,
 )
-from speakrs_py.weights import ResnetWeights
+from speakrs_py.models.segmentation import LOCAL_SPEAKERS
 
 
 class Pool:

@@ -10,7 +10,7 @@ from speakrs_py.cuda.planes import padded, planes, stride
 from speakrs_py.cuda.sizes import NORM_THREADS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Sequences
-from speakrs_py.weights import Affine
+from speakrs_py.models.tensors import Affine
 
 POOL = 3
 _NOT_SINC = dict.fromkeys(("starts", "wave_norms", "filter_sums"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.launchers.resnet_blocks import block_launcher, taps
@@ -10,8 +11,8 @@ from speakrs_py.cuda.planes import ImageGrid, planes, planes_length, stride
 from speakrs_py.cuda.sizes import FEATURE_RUN_FRAMES, FEATURE_RUNS, ROW_THREADS, STEM_CHANNELS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Images, SpanFrames
-from speakrs_py.geometry import MELS, ceil_div
-from speakrs_py.weights import ResnetWeights
+from speakrs_py.models.filterbank import MELS
+from speakrs_py.models.resnet import ResnetWeights
 
 
 class Resnet:

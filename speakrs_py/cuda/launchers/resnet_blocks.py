@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.designs import DESIGNS, FUSED_BLOCK
 from speakrs_py.cuda.kernels import Kernel
@@ -9,8 +10,8 @@ from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.launchers.conv import Conv
 from speakrs_py.cuda.planes import ImageGrid
 from speakrs_py.cuda.toolkit import Toolkit
-from speakrs_py.geometry import ceil_div
-from speakrs_py.weights import Affine, ResnetBlock
+from speakrs_py.models.resnet import ResnetBlock
+from speakrs_py.models.tensors import Affine
 
 
 def taps(layer: Affine) -> np.ndarray:

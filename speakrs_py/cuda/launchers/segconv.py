@@ -10,7 +10,7 @@ from speakrs_py.cuda.sizes import CONV_CHANNELS, CONV_TAPS, SINC_FRAMES
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import SequenceGrid, Sequences
 from speakrs_py.errors import ShapeError
-from speakrs_py.weights import SegmentationWeights
+from speakrs_py.models.segmentation import SegmentationWeights
 
 _MIDDLE_FRAMES = (SINC_FRAMES - CONV_TAPS + 1) // POOL
 

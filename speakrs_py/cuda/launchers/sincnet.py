@@ -2,22 +2,17 @@
 
 import numpy as np
 
+from speakrs_py._base.integers import ceil_div
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES
 from speakrs_py.cuda.launch import Argument, Holding, Launch
 from speakrs_py.cuda.launchers.conv import Conv
 from speakrs_py.cuda.launchers.pool_norm import PoolNorm
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import new_planes, planes, stride
-from speakrs_py.cuda.sizes import (
-    NORM_THREADS,
-    ROW_THREADS,
-    SINC_CHANNELS,
-    SINC_GAIN,
-    SINC_TAPS,
-)
+from speakrs_py.cuda.sizes import NORM_THREADS, ROW_THREADS, SINC_CHANNELS, SINC_GAIN, SINC_TAPS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Sequences, Windows
-from speakrs_py.geometry import SAMPLE_RATE, SINC_STRIDE, WINDOW_SAMPLES, ceil_div
-from speakrs_py.weights import SegmentationWeights
+from speakrs_py.models.segmentation import SINC_STRIDE, SegmentationWeights
 
 
 def as_rows(filters: np.ndarray, dtype: np.dtype) -> np.ndarray:

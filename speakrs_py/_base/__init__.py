@@ -1,0 +1,1 @@
+"""Threads, files, caches and child processes, for the rest of the package."""

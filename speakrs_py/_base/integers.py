@@ -1,0 +1,5 @@
+"""Rounding up."""
+
+
+def ceil_div(total: int, part: int) -> int:
+    return -(-total // part)

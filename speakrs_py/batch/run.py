@@ -1,0 +1,129 @@
+"""One run of `diarize`: find the inputs, skip what is done, diarize the rest, write the results."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+from speakrs_py.audio import open_audio
+from speakrs_py.batch.destination import Destination, DestinationError
+from speakrs_py.batch.folder import OutputFolder
+from speakrs_py.batch.inputs import STANDARD_INPUT, Input, find_inputs
+from speakrs_py.batch.options import Options
+from speakrs_py.batch.stream import OutputStream
+from speakrs_py.errors import SpeakrsError, UsageError
+from speakrs_py.result import Diarization
+from speakrs_py.scheduling.job import Progress
+
+Outcomes = Generator[tuple[Any, Diarization | SpeakrsError]]
+
+
+class Report(Protocol):
+    """Hears how a run goes. Each input ends in one of the last three."""
+
+    def begin(self, inputs: Sequence[Input]) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds each write to standard output."""
+
+    def skipped(self, item: Input) -> None: ...
+    def finished(self, item: Input, result: Diarization) -> None: ...
+    def failed(self, item: Input | None, error: SpeakrsError) -> None: ...
+
+
+def run(
+    arguments: Sequence[str], folder: Path | None, options: Options, overwrite: bool, report: Report
+) -> None:
+    """Results go to `folder`, or to standard output. No model loads until an input needs it."""
+    inputs, errors = find_inputs(arguments)
+    items = {item.source: item for item in inputs}
+    if options.presentation.transcript is not None and len(items) > 1:
+        raise UsageError(f"a transcript belongs to one recording, but there are {len(items)}")
+    if options.ray and STANDARD_INPUT in items:
+        raise UsageError("--ray takes files, not standard input")
+    destination: Destination = (
+        OutputStream(sys.stdout.buffer, options.presentation, inputs)
+        if folder is None
+        else OutputFolder(folder, options, inputs, overwrite)
+    )
+    report.begin(inputs)
+    for error in errors:
+        report.failed(None, error)
+
+    wanted = _wanted(inputs, destination, report)
+    first = next((item for item in wanted if _opens(item, options, report)), None)
+    if first is None:
+        return
+    sources = (item.source for item in itertools.chain([first], wanted))
+    with _diarizing(sources, options, destination.ordered, report.progress) as outcomes:
+        for source, outcome in outcomes:
+            item = items[source]
+            if isinstance(outcome, SpeakrsError):
+                report.failed(item, outcome)
+                continue
+            result = options.presentation.finish(outcome)
+            with _costing_only(item, report):
+                with report.writing() if folder is None else contextlib.nullcontext():
+                    destination.write(item, result)
+                report.finished(item, result)
+
+
+def _wanted(inputs: Iterable[Input], destination: Destination, report: Report) -> Iterator[Input]:
+    """Lazy, so that work starts at once and what another run finishes meanwhile is skipped."""
+    for item in inputs:
+        with _costing_only(item, report):
+            if destination.wants(item):
+                yield item
+            else:
+                report.skipped(item)
+
+
+def _opens(item: Input, options: Options, report: Report) -> bool:
+    """A stream cannot be opened twice, so it has the benefit of the doubt."""
+    with _costing_only(item, report):
+        if item.file:
+            with open_audio(item.file, channel=options.request.channel):
+                pass
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def _costing_only(item: Input, report: Report) -> Iterator[None]:
+    try:
+        yield
+    except DestinationError:
+        raise
+    except SpeakrsError as error:
+        report.failed(item, error)
+
+
+@contextlib.contextmanager
+def _diarizing(
+    sources: Iterator[Path | str],
+    options: Options,
+    ordered: bool,
+    progress: Callable[[Progress], None],
+) -> Iterator[Outcomes]:
+    settings, request = asdict(options.settings), asdict(options.request)
+    outcomes: Outcomes
+    if options.ray:
+        from speakrs_py.cluster import map_files
+
+        outcomes = map_files(sources, options.ray, **settings, **request, ordered=ordered)
+        # Ray prints its notices to standard output, where the results go.
+        with contextlib.redirect_stdout(sys.stderr), contextlib.closing(outcomes):
+            yield outcomes
+        return
+
+    from speakrs_py.pipeline import Pipeline
+
+    with Pipeline.from_pretrained(**settings) as pipeline:
+        if voices := options.presentation.voices:
+            voices.check(pipeline.models.speaker.digest)
+        outcomes = pipeline.map(sources, **request, progress=progress, ordered=ordered)
+        with contextlib.closing(outcomes):
+            yield outcomes

@@ -1,0 +1,56 @@
+"""Writing an ONNX graph as a sequence of calls."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+# A tensor's name, a constant, or a list of integers such as a shape or axes.
+Operand = str | np.ndarray | np.generic | Sequence[int]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._inputs: list[ValueInfoProto] = []
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def input(self, name: str, *shape: int | str) -> str:
+        """A float32 input. A size given by name is free."""
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return name
+
+    def __call__(self, operator: str, *operands: Operand, **attributes: object) -> str:
+        """Adds a node, and returns the name of its output."""
+        output = f"{operator}_{len(self._nodes)}"
+        inputs = [self._name(operand) for operand in operands]
+        node = helper.make_node(operator, inputs, [output], output)
+        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
+        self._nodes.append(node)
+        return output
+
+    def cast(self, x: str, dtype: type[np.generic]) -> str:
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def swap(self, x: str) -> str:
+        """Between channels first and channels last."""
+        return self("Transpose", x, perm=[0, 2, 1])
+
+    def linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+        return self("Add", self("MatMul", x, weight), bias)
+
+    def serialize(self, output: str, name: str = "output") -> bytes:
+        nodes = [*self._nodes, helper.make_node("Identity", [output], [name])]
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None)]
+        graph = helper.make_graph(nodes, name, self._inputs, outputs, self._constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return model.SerializeToString()
+
+    def _name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        array = np.asarray(
+            operand, None if isinstance(operand, np.ndarray | np.generic) else np.int64
+        )
+        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
+        return self._constants[-1].name

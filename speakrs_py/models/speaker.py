@@ -1,0 +1,74 @@
+"""What every speaker model has, so that no caller asks which kind it holds."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from speakrs_py.audio.windows import Batch
+from speakrs_py.models.backend import Backend, Clips
+from speakrs_py.models.filterbank import FBANK_FRAMES, Filterbank, window_frames
+from speakrs_py.models.network import Graphs, ModelFile
+
+MIN_CLIP_FRAMES = 10
+
+
+class SpeakerModel(ModelFile, ABC):
+    """A `Network` from speech to embeddings. Thread-safe.
+
+    graphs: none, for a model that we have no kernels for.
+    mask_frames: how finely it can choose among a window's frames.
+    fast_step_s: from one window to the next in fast mode.
+    """
+
+    graphs: ClassVar[Graphs] = {}
+    mask_frames: ClassVar[int]
+    fast_step_s: ClassVar[int]
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Of an embedding."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Filterbank: ...
+
+    @property
+    def weights(self) -> Any:
+        return None
+
+    @property
+    def plda(self) -> dict[str, np.ndarray] | None:
+        return None
+
+    @abstractmethod
+    def embed_windows(
+        self, backend: Backend, batch: Batch, windows: np.ndarray, masks: np.ndarray, fast: bool
+    ) -> np.ndarray:
+        """[windows, 3, size], from masks [windows, 3, mask_frames]. NaN for too few frames."""
+
+
+class ClipModel(SpeakerModel):
+    """One that runs on each speaker's frames apart. It can only save time by skipping windows."""
+
+    mask_frames = FBANK_FRAMES
+    fast_step_s = 2
+
+    @abstractmethod
+    def embed_clips(self, backend: Backend, batch: Batch, clips: Clips) -> np.ndarray:
+        """[clips, size]"""
+
+    def embed_windows(
+        self, backend: Backend, batch: Batch, windows: np.ndarray, masks: np.ndarray, fast: bool
+    ) -> np.ndarray:
+        embeddings = np.full((*masks.shape[:2], self.size), np.nan, np.float32)
+        lengths = masks.sum(axis=2, dtype=np.int64)
+        enough = lengths >= MIN_CLIP_FRAMES
+        if enough.any():
+            first, valid = window_frames(batch, windows[enough.nonzero()[0]])
+            clip, frame = masks[enough].nonzero()
+            frames = np.where(frame < valid[clip], first[clip] + frame, Clips.PADDING)
+            clips = Clips(frames, lengths[enough], first, valid)
+            embeddings[enough] = self.embed_clips(backend, batch, clips)
+        return embeddings

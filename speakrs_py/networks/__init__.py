@@ -1,1 +1,0 @@
-"""The networks as ONNX graphs: the reference for the kernels, and the CPU engine."""

@@ -1,0 +1,37 @@
+"""The options of a pipeline."""
+
+import os
+import re
+from dataclasses import dataclass
+from numbers import Integral
+
+from speakrs_py.errors import UsageError
+from speakrs_py.speakers.method import MODES
+
+_DEVICE = re.compile(r"auto|cpu|cuda(:(all|[0-9]+(,[0-9]+)*))?")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `from_pretrained`. Making one checks them, and opens nothing."""
+
+    models: str | os.PathLike[str] | None = None
+    speaker_model: str | os.PathLike[str] | None = None
+    device: str = "auto"
+    mode: str = "exact"
+    precision: str = "auto"
+    max_gpu_memory: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", str(self.device))  # a torch.device prints as we read
+        if not _DEVICE.fullmatch(self.device):
+            raise UsageError(
+                f"device must be auto, cpu, cuda, cuda:N, cuda:N,M or cuda:all, not {self.device!r}"
+            )
+        if self.mode not in MODES:
+            raise UsageError(f"mode must be {' or '.join(MODES)}, not {self.mode!r}")
+        if self.precision not in ("auto", "fp32"):
+            raise UsageError(f"precision must be auto or fp32, not {self.precision!r}")
+        memory = self.max_gpu_memory
+        if memory is not None and not (isinstance(memory, Integral) and memory > 0):
+            raise UsageError(f"max_gpu_memory must be a whole number of bytes, not {memory!r}")

@@ -1,0 +1,1 @@
+"""pyannote's community-1 method. `method` is the way in."""

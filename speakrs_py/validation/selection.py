@@ -1,0 +1,174 @@
+"""Which candidate runs each boundary: the first, in order of preference, that matches ONNX."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from speakrs_py.cuda.boundaries import Stage, library_stage
+from speakrs_py.cuda.candidates import Candidate
+from speakrs_py.cuda.driver import Card, Device
+from speakrs_py.cuda.programs import Stages
+from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.errors import (
+    DeviceError,
+    DeviceMemoryError,
+    KernelError,
+    ResidencyError,
+    SpeakrsError,
+)
+from speakrs_py.models import Models
+from speakrs_py.validation.catalogue import (
+    PRODUCERS,
+    QUALIFYING_WINDOWS,
+    label,
+    offered,
+    qualifying_case,
+)
+from speakrs_py.validation.verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from speakrs_py.validation.qualifying import Qualifier
+
+logger = logging.getLogger(__name__)
+
+LIBRARY = "ONNX Runtime"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`candidate` is None for ONNX Runtime, whose ends take the precision of its input."""
+
+    boundary: str
+    candidate: Candidate | None
+    precision: str
+    rejected: list[tuple[Candidate, SpeakrsError]]
+    tuned: bool = False
+
+    @property
+    def label(self) -> str:
+        return label(self.candidate) if self.candidate else LIBRARY
+
+
+def select(device: Device, models: Models, precision: str, allow_library: bool) -> dict[str, Stage]:
+    """A stage for each boundary that the models have. `precision` is "auto" or "fp32"."""
+    stages: dict[str, Stage] = {}
+
+    def build(candidate: Candidate) -> None:
+        stages[candidate.boundary] = candidate.stage(device, models)
+
+    with closing(Selector(device, models)) as selector:
+        for choice in selector.choices(precision, build):
+            boundary = choice.boundary
+            if not choice.candidate:
+                if not allow_library:
+                    raise _refusal(device, choice, precision)
+                stages[boundary] = _on_library(device, models, choice)
+            for candidate, error in choice.rejected:
+                logger.warning(
+                    "cuda:%d: %s falls back from %s to %s: %s",
+                    *(device.ordinal, boundary, label(candidate), choice.label, error),
+                )
+    return stages
+
+
+def selecting(device: Device, models: Models, allow_library: bool) -> Callable[[str], Stages]:
+    """Gives the stages for a precision, selected when they are first asked for. Thread-safe."""
+    selected: dict[str, Stages] = {}
+    lock = threading.Lock()
+
+    def stages(precision: str) -> Stages:
+        if precision not in selected:
+            with lock:
+                if precision not in selected:
+                    selected[precision] = select(device, models, precision, allow_library)
+        return selected[precision]
+
+    return stages
+
+
+class Selector:
+    """Takes verdicts from the cache, and starts the harness only for one that is not there."""
+
+    def __init__(self, card: Card, models: Models) -> None:
+        self._card, self._models = card, models
+        self._verdicts = Verdicts(card, models)
+        self._qualifier: Qualifier | None = None
+
+    def choices(
+        self, precision: str, build: Callable[[Candidate], None] = lambda _: None
+    ) -> Iterator[Choice]:
+        """`build` gets each candidate that has passed, and may still find that it cannot load."""
+        precisions: dict[str | None, str] = {None: "fp32"}
+        for boundary, candidates in offered(self._card, self._models).items():
+            allowed = [c for c in candidates if precision in ("auto", c.precision)]
+            choice = self._choose(boundary, allowed, precisions[PRODUCERS.get(boundary)], build)
+            precisions[boundary] = choice.precision
+            yield choice
+
+    def close(self) -> None:
+        if self._qualifier:
+            self._qualifier.close()
+
+    def _choose(
+        self,
+        boundary: str,
+        candidates: list[Candidate],
+        source_precision: str,
+        build: Callable[[Candidate], None],
+    ) -> Choice:
+        timings = self._verdicts.timings(boundary)
+        rejected: list[tuple[Candidate, SpeakrsError]] = []
+        for candidate in _fastest_first(candidates, timings):
+            error = self._objection(candidate, qualifying_case(candidate, source_precision))
+            if not error:
+                try:
+                    build(candidate)
+                except (KernelError, ResidencyError) as refusal:
+                    error = refusal
+                else:
+                    tuned = label(candidate) in timings
+                    return Choice(boundary, candidate, candidate.precision, rejected, tuned)
+            rejected.append((candidate, error))
+        return Choice(boundary, None, source_precision, rejected)
+
+    def _objection(self, candidate: Candidate, case: str) -> SpeakrsError | None:
+        verdict = self._verdicts.get(candidate, case)
+        if verdict is None:
+            if not self._qualifier:
+                from speakrs_py.validation.qualifying import Qualifier
+
+                logger.info("Checking the kernels against ONNX on %s.", self._card.name)
+                self._qualifier = Qualifier(self._models, self._card.ordinal)
+            verdict = self._qualifier.verdict(candidate, case)
+            self._verdicts.put(candidate, case, verdict)
+        return verdict.error
+
+
+def _fastest_first(candidates: list[Candidate], timings: dict[str, float]) -> list[Candidate]:
+    """One that has no time keeps its place: it may only have run out of time or memory."""
+    timed = [candidate for candidate in candidates if label(candidate) in timings]
+    by_time = iter(sorted(timed, key=lambda candidate: timings[label(candidate)]))
+    return [next(by_time) if candidate in timed else candidate for candidate in candidates]
+
+
+def _on_library(device: Device, models: Models, choice: Choice) -> Stage:
+    from speakrs_py.models.reference import Reference  # a warm start needs no ONNX Runtime
+
+    toolkit = Toolkit(device, device.tiers[0], choice.precision)
+    return library_stage(choice.boundary, toolkit, Reference(models))
+
+
+def _refusal(device: Device, choice: Choice, precision: str) -> DeviceError:
+    """Of the type that says so, where a limit of the card stopped every candidate."""
+    limits = (ResidencyError, DeviceMemoryError)
+    shared = [kind for kind in limits if all(isinstance(e, kind) for _, e in choice.rejected)]
+    reasons = " ".join(f"{label(candidate)}: {error}." for candidate, error in choice.rejected)
+    return (shared[0] if shared else KernelError)(
+        f"cuda:{device.ordinal}: no kernel for {choice.boundary} passes at batch "
+        f"{QUALIFYING_WINDOWS}, in precision {precision}, on tier {' or '.join(device.tiers)}. "
+        f"{reasons} "
+        f"With --device auto, {choice.boundary} runs on {LIBRARY}."
+    )

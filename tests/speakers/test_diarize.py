@@ -1,0 +1,217 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.der import der, read_rttm
+from support.plain_assign import plain_assign
+from support.synthetic_analysis import analysis_of, conversation, plda_arrays
+
+from speakrs_py.errors import UsageError
+from speakrs_py.speakers import SpeakerCount
+from speakrs_py.speakers.analysis import Analysis
+from speakrs_py.speakers.community import agglomeration, blocks, rounds, vbx
+from speakrs_py.speakers.community.assignment import assign
+from speakrs_py.speakers.community.plda import Plda
+
+ANY = SpeakerCount()
+
+
+def assert_plain(analysis, arrays):
+    result = assign(analysis, arrays and Plda(arrays), ANY)
+    turns, exclusive, embeddings = plain_assign(analysis, arrays)
+    assert (result.turns, result.exclusive_turns) == (turns, exclusive)
+    np.testing.assert_allclose(result.embeddings, embeddings, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["sample", "dialogue_4min", "seven_speakers_10min", "three_speakers_16min"]
+)
+def test_goldens_give_pyannotes_turns(shared, golden, real_arrays, name):
+    reference = read_rttm(shared / "golden" / f"community1_{name}.rttm")
+    result = assign(golden(name), Plda(real_arrays), ANY)
+    assert len(result.speakers) == len({turn.speaker for turn in reference})
+    assert der(reference, result.turns) < 0.001
+
+
+@pytest.mark.parametrize("name", ["dialogue_4min", "seven_speakers_10min", "three_speakers_16min"])
+def test_excerpts_of_real_recordings_give_the_plain_result(golden, real_arrays, name):
+    whole, random = golden(name), np.random.default_rng(0)
+    for windows in 1, 3, 10, 30, 90, 200:
+        part = slice(start := random.integers(len(whole.segmentation) - windows), start + windows)
+        analysis = Analysis(whole.segmentation[part], whole.embeddings[part], windows + 8.5)
+        assert_plain(analysis, real_arrays)
+        assert_plain(analysis, None)
+
+
+@pytest.mark.parametrize("voices", ["repeated", "same", "new"])
+def test_half_an_hour_of_real_embeddings_gives_the_plain_result(long_analysis, real_arrays, voices):
+    assert_plain(long_analysis(1800, voices), real_arrays)
+
+
+def test_made_up_conversations_give_the_plain_result(arrays):
+    for seed in range(24):
+        seconds = 4.3 + 5 * seed
+        turns = conversation(seconds, 1 + seed % 5, seed)
+        options = {"noise": 0.2 + seed % 4 / 4, "jitter": 60, "step_s": 1 + seed % 3 // 2}
+        assert_plain(analysis_of(turns, seconds, seed=seed, **options), arrays)
+
+
+def test_windows_that_disagree_about_everything_give_the_plain_result(arrays):
+    """Tied votes, three at once, local speakers left over and speakers with no votes."""
+    for seed in range(24):
+        random = np.random.default_rng(seed)
+        segmentation = (random.random((12, 31, 3)) < random.uniform(0.3, 0.9)).repeat(19, axis=1)
+        voices = random.standard_normal((1 + seed % 4, 256))
+        embeddings = random.choice(voices, (12, 3)) + 0.3 * random.standard_normal((12, 3, 256))
+        embeddings[random.random((12, 3)) < 0.1] = np.nan
+        assert_plain(Analysis(segmentation, embeddings, 20.2), arrays)
+
+
+def test_speakers_are_named_by_first_appearance_and_turns_end_with_the_audio(plda):
+    analysis = analysis_of([(0, 20, 1), (20, 45, 0)], 40)
+    result = assign(replace(analysis, duration=np.float32(39.5), name="talk"), plda, ANY)
+    assert [turn.speaker for turn in result.turns] == ["SPEAKER_00", "SPEAKER_01"]
+    assert result.turns[-1].end == result.duration == 39.5
+    assert {type(time) for turn in result.turns for time in turn[:2]} == {float}
+    assert result.name == "talk"
+
+
+def test_more_than_127_speakers_are_all_kept_apart(plda):
+    turns = [(10 + 12 * speaker, 21 + 12 * speaker, speaker) for speaker in range(140)]
+    result = assign(analysis_of(turns, 1700), plda, ANY)
+    assert [turn.speaker for turn in result.turns] == result.speakers
+    assert len(result.speakers) == 140
+
+
+@pytest.mark.parametrize("seconds", [0.5, 2, 2.5])
+def test_a_few_words_in_a_long_silence_are_one_speaker(plda, seconds):
+    analysis = analysis_of([(300, 300 + seconds, 0)], 600)
+    result = assign(analysis, plda, ANY)
+    assert result.turns == [pytest.approx((300, 300 + seconds, "SPEAKER_00"), abs=0.1)]
+    voice = np.nanmean(analysis.embeddings, axis=(0, 1))
+    np.testing.assert_allclose(result.embeddings, [voice], atol=0.1)
+
+
+@pytest.mark.parametrize("windows", [0, 1, 20])
+@pytest.mark.parametrize("count", [ANY, SpeakerCount(2)])
+def test_silence_has_no_speakers(plda, windows, count):
+    analysis = Analysis(np.zeros((windows, 589, 3)), np.ones((windows, 3, 256)), 1.5 * windows)
+    result = assign(analysis, plda, count)
+    assert (result.turns, result.exclusive_turns, result.speakers) == ([], [], [])
+    assert result.embeddings.shape == (0, 256)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("junk", [np.nan, np.inf, 0, 1e300])
+def test_speech_with_no_usable_embedding_is_one_speaker(plda, junk):
+    analysis = analysis_of([(1, 12, 0), (14, 25, 1)], 26)
+    analysis = replace(analysis, embeddings=np.full(analysis.embeddings.shape, junk))
+    result = assign(analysis, plda, ANY)
+    assert [turn.speaker for turn in result.turns] == ["SPEAKER_00"] * 2
+    assert not result.embeddings.any()
+    assert len(assign(analysis, plda, SpeakerCount(2)).speakers) == 2
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, np.float16, np.float64])
+def test_types_layout_and_silent_speakers_embeddings_change_nothing(plda, dtype):
+    clean = analysis_of(conversation(60, 3), 60)
+    segmentation = np.asfortranarray(clean.segmentation, dtype)
+    embeddings = np.asfortranarray(np.nan_to_num(clean.embeddings, nan=7), np.float64)
+    segmentation.flags.writeable = embeddings.flags.writeable = False
+    result = assign(Analysis(segmentation, embeddings, 60), plda, ANY)
+    assert result.turns == assign(clean, plda, ANY).turns
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("segmentation", np.zeros((1, 588, 3))),
+        ("segmentation", np.full((1, 589, 3), 0.5)),
+        ("segmentation", np.full((1, 589, 3), np.nan)),
+        ("segmentation", None),
+        ("embeddings", np.zeros((2, 3, 256))),
+        ("embeddings", np.zeros((1, 3, 192))),
+        ("embeddings", "none"),
+        ("duration", -1),
+        ("duration", np.nan),
+        ("duration", None),
+        ("step_s", 0),
+    ],
+)
+def test_a_malformed_analysis_is_an_error_that_names_the_field(field, value):
+    analysis = replace(analysis_of([(1, 5, 0)], 10), **{field: value})
+    with pytest.raises(UsageError, match=f"Analysis.{field}"):
+        assign(analysis, Plda(plda_arrays()), ANY)
+
+
+def test_threads_get_the_same_bytes(plda, monkeypatch):
+    monkeypatch.setattr(rounds, "FEW", 100)
+    analysis = analysis_of(conversation(400, 4), 400, jitter=20)
+    analysis.embeddings.flags.writeable = analysis.segmentation.flags.writeable = False
+
+    def run(_):
+        result = assign(analysis, plda, SpeakerCount(5))
+        return result.turns, result.exclusive_turns, result.embeddings.tobytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(4))) == [run(0)] * 4
+
+
+def test_clustering_does_not_import_scipy():
+    code = "import sys, speakrs_py.pipeline; sys.exit('scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("voices", ["repeated", "same", "new"])
+def test_the_method_for_long_recordings_agrees_with_the_exact_one(
+    long_analysis, real_arrays, monkeypatch, voices
+):
+    analysis = long_analysis(5400, voices, "three_speakers_16min")
+    exact = assign(analysis, Plda(real_arrays), ANY)
+    monkeypatch.setattr(blocks, "BLOCK", 600)
+    monkeypatch.setattr(blocks, "LEFT", 600)
+    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 0)
+    monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 0)
+    assert der(exact.turns, assign(analysis, Plda(real_arrays), ANY).turns) < 0.01
+
+
+def test_ten_hours_of_many_speakers_keep_the_exact_speakers_in_their_order(
+    long_analysis, real_arrays, monkeypatch
+):
+    """The order breaks tied votes."""
+    analysis = long_analysis(36_000, "new", "seven_speakers_10min", seed=2)
+    result = assign(analysis, Plda(real_arrays), ANY)
+    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 10**6)
+    monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 10**6)
+    exact = assign(analysis, Plda(real_arrays), ANY)
+    assert len(result.speakers) == len(exact.speakers) > 100
+    assert der(exact.turns, result.turns) < 0.01
+
+
+@pytest.mark.parametrize("seed", [18, 29, 32])
+def test_ten_hours_of_three_people_have_three_speakers(long_analysis, real_arrays, seed):
+    """As exact linkage finds. Strays that blocks leave behind can found a fourth."""
+    analysis = long_analysis(36_000, "same", "three_speakers_16min", seed)
+    assert len(assign(analysis, Plda(real_arrays), ANY).speakers) == 3
+
+
+def test_ten_hours_keep_someone_who_talks_for_a_minute(long_analysis, golden, real_arrays):
+    analysis = long_analysis(36_000, "same", "three_speakers_16min")
+    guest, stay = golden("seven_speakers_10min"), slice(20_000, 20_060)
+    analysis.segmentation[stay] = guest.segmentation[100:160]
+    analysis.embeddings[stay] = guest.embeddings[100:160]
+    result = assign(analysis, Plda(real_arrays), ANY)
+    (name,) = {turn.speaker for turn in result.exclusive_turns if turn.start < 20_030 < turn.end}
+    own = [turn for turn in result.turns if turn.speaker == name]
+    assert 45 < sum(turn.end - turn.start for turn in own) < 80
+    assert len(result.speakers) == 4
+
+
+def test_a_longer_step_keeps_the_speakers(golden, real_arrays):
+    whole = golden("seven_speakers_10min")
+    halved = Analysis(whole.segmentation[::2], whole.embeddings[::2], whole.duration, step_s=2)
+    for plda in Plda(real_arrays), None:
+        assert len(assign(halved, plda, ANY).speakers) >= len(assign(whole, plda, ANY).speakers)
