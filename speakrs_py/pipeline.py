@@ -19,8 +19,7 @@ from speakrs_py.scheduling.settings import Settings
 from speakrs_py.speakers import SpeakerCount
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.channels import assign_channels
-from speakrs_py.speakers.community.method import Community1
-from speakrs_py.speakers.method import Method
+from speakrs_py.speakers.method import Method, open_method
 
 
 class Pipeline:
@@ -66,7 +65,7 @@ class Pipeline:
         """Loads the models from a folder or the hub. `max_gpu_memory` is in bytes, per card."""
         settings = Settings(models, speaker_model, device, mode, precision, max_gpu_memory)
         loaded = Models.load(settings.models, settings.speaker_model)
-        method = Community1(loaded.speaker, mode)
+        method = open_method(loaded.speaker, mode)
         return cls(loaded, method, Scheduler(partial(open_engines, loaded, settings)))
 
     def __call__(

@@ -5,8 +5,10 @@ from typing import Any, Protocol
 
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend
+from speakrs_py.models.speaker import SpeakerModel
 from speakrs_py.result import Diarization
 from speakrs_py.speakers.analysis import Analysis
+from speakrs_py.speakers.community.method import Community1
 from speakrs_py.speakers.count import SpeakerCount
 
 MODES = ("exact", "fast")
@@ -24,3 +26,7 @@ class Method(Protocol):
         """From what was heard in all of a signal's stretches, in order. There may be none."""
 
     def assign(self, analysis: Analysis, count: SpeakerCount) -> Diarization: ...
+
+
+def open_method(model: SpeakerModel, mode: str) -> Method:
+    return Community1(model, mode)
