@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,10 +12,40 @@ if TYPE_CHECKING:
     from speakrs_py.transcripts import Utterance
 
 
-class Turn(NamedTuple):
+class _TurnFields(NamedTuple):
     start: float  # seconds
     end: float
     speaker: str
+
+
+class Turn(_TurnFields):
+    """The tuple (start, end, speaker). `confidence` is no part of its length, order or equality."""
+
+    _confidence: float | None = None
+
+    def __new__(
+        cls, start: float, end: float, speaker: str, confidence: float | None = None
+    ) -> Self:
+        turn = tuple.__new__(cls, (start, end, speaker))
+        if confidence is not None:
+            turn._confidence = confidence
+        return turn
+
+    @property
+    def confidence(self) -> float | None:
+        """How sure the speaker is, from 0 to 1. None where nothing measured it."""
+        return self._confidence
+
+    def _replace(self, /, **changes: Any) -> Self:
+        return type(self)(**{**self._asdict(), "confidence": self.confidence, **changes})
+
+    __replace__ = _replace
+
+    def __repr__(self) -> str:
+        fields = super().__repr__()
+        return (
+            fields if self.confidence is None else f"{fields[:-1]}, confidence={self.confidence})"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +54,7 @@ class Diarization:
 
     models: the name of each model used, by its role.
     speaker_digest: identifies the model that made `embeddings`.
+    similarities: for each speaker who got an enrolled voice's name, the cosine to that voice.
     """
 
     turns: list[Turn]
@@ -34,6 +65,7 @@ class Diarization:
     name: str = "audio"
     models: Mapping[str, str] = field(default_factory=dict)
     speaker_digest: str = ""
+    similarities: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def talk_time(self) -> dict[str, float]:
@@ -66,13 +98,16 @@ class Diarization:
             raise UsageError(f"{self.name}: two speakers cannot share a name")
 
         def renamed(turns: list[Turn]) -> list[Turn]:
-            return [Turn(start, end, names.get(old, old)) for start, end, old in turns]
+            return [
+                Turn(t.start, t.end, names.get(t.speaker, t.speaker), t.confidence) for t in turns
+            ]
 
         return replace(
             self,
             turns=renamed(self.turns),
             exclusive_turns=renamed(self.exclusive_turns),
             speakers=speakers,
+            similarities={s: c for s, c in self.similarities.items() if names.get(s, s) == s},
         )
 
     def tidy(self, min_gap: float = 0.0, min_duration: float = 0.0) -> "Diarization":
@@ -101,6 +136,7 @@ class Diarization:
             exclusive_turns=tidied(self.exclusive_turns, exclusive=True),
             speakers=[self.speakers[row] for row in rows],
             embeddings=self.embeddings[rows],
+            similarities={s: cosine for s, cosine in self.similarities.items() if s in heard},
         )
 
     def __repr__(self) -> str:
@@ -122,10 +158,18 @@ def _close_gaps(turns: list[Turn], min_gap: float, exclusive: bool) -> list[Turn
     for turn in turns:
         index = latest.get(turn.speaker)
         if index is not None and turn.start - joined[index].end < min_gap:
-            joined[index] = joined[index]._replace(end=turn.end)
+            joined[index] = _joined(joined[index], turn)
             continue
         if exclusive:
             latest.clear()
         latest[turn.speaker] = len(joined)
         joined.append(turn)
     return joined
+
+
+def _joined(first: Turn, second: Turn) -> Turn:
+    """One turn that spans both. Its confidence is the mean of theirs, weighted by length."""
+    rated = [(t.confidence, t.end - t.start) for t in (first, second) if t.confidence is not None]
+    seconds = sum(length for _, length in rated)
+    confidence = sum(c * length for c, length in rated) / seconds if seconds else None
+    return Turn(first.start, max(first.end, second.end), first.speaker, confidence)

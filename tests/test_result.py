@@ -1,12 +1,53 @@
+import copy
+import json
 import pickle
 from itertools import pairwise
 
+import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.results import long_result, result_of
 
 from speakrs_py.errors import UsageError
+from speakrs_py.output import render
+from speakrs_py.result import Turn
+
+
+def test_a_turn_with_a_confidence_is_still_its_three_fields():
+    turn = Turn(1.0, 2.5, "A", 0.75)
+    start, end, speaker = turn
+    assert (start, end, speaker) == turn == Turn(1.0, 2.5, "A") == (turn[0], turn[1], turn[-1])
+    assert {turn: "found"}[1.0, 2.5, "A"] == "found"
+    assert sorted([turn, Turn(1.0, 2.5, "A"), Turn(0, 9, "B", 1)])[0].speaker == "B"
+    assert turn._asdict() == {"start": 1.0, "end": 2.5, "speaker": "A"}
+    assert pandas.DataFrame([turn]).to_dict("records") == [turn._asdict()]
+    match turn:
+        case Turn(1.0, _, "A", confidence=0.75):
+            pass
+        case _:
+            pytest.fail("the pattern does not match")
+
+
+def test_copies_of_a_turn_keep_its_confidence():
+    turn = Turn(1.0, 2.5, "A", confidence=0.75)
+    for other in (pickle.loads(pickle.dumps(turn)), copy.deepcopy(turn), turn._replace(end=2.5)):
+        assert repr(other) == "Turn(start=1.0, end=2.5, speaker='A', confidence=0.75)"
+    assert turn._replace(confidence=None).confidence is None
+
+
+def test_confidence_survives_rename_and_tidy_into_the_json():
+    result = result_of([(0, 3, "A", 1.0), (3.25, 4.25, "A", 0.2), (5, 6, "B", 0.0), (7, 8, "B")])
+    document = json.loads(render(result.rename({"A": "Ann"}).tidy(min_gap=0.5), "json"))
+    for turns in (document["turns"], document["exclusive_turns"]):
+        assert [turn.get("confidence") for turn in turns] == [0.8, 0, None]
+
+
+def test_a_similarity_belongs_to_the_name_and_goes_with_it():
+    turns = [(0, 1, "Ann"), (1, 2, "Bo"), (2, 2.1, "Cy")]
+    result = result_of(turns, similarities={"Ann": 0.8, "Bo": 0.7, "Cy": 0.6})
+    changed = result.rename({"Bo": "Di"}).tidy(min_duration=0.5)
+    assert json.loads(render(changed, "json"))["similarities"] == {"Ann": 0.8}
 
 
 def test_talk_time_counts_overlap_for_both():

@@ -19,9 +19,11 @@ def as_json(result: Diarization, said: list[Utterance] | None, embeddings: bool)
         "models": {role: one_line(name) for role, name in result.models.items()},
         "speakers": result.speakers,
         "talk_time": {name: _seconds(seconds) for name, seconds in result.talk_time.items()},
-        "turns": [_span(turn, speaker=turn.speaker) for turn in result.turns],
-        "exclusive_turns": [_span(turn, speaker=turn.speaker) for turn in result.exclusive_turns],
+        "turns": [_turn(turn) for turn in result.turns],
+        "exclusive_turns": [_turn(turn) for turn in result.exclusive_turns],
     }
+    if result.similarities:
+        document["similarities"] = {s: round(float(c), 3) for s, c in result.similarities.items()}
     if said is not None:
         document["transcript"] = [
             _span(
@@ -56,6 +58,11 @@ def _seconds(seconds: float) -> float:
 
 def _span(span: Turn | Utterance | Word, **more: object) -> dict[str, object]:
     return {"start": _seconds(span.start), "end": _seconds(span.end), **more}
+
+
+def _turn(turn: Turn) -> dict[str, object]:
+    rated = {} if turn.confidence is None else {"confidence": round(float(turn.confidence), 3)}
+    return _span(turn, speaker=turn.speaker, **rated)
 
 
 def _cell(text: str) -> str:
