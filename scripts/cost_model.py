@@ -2,7 +2,7 @@
 """Estimate what each kernel costs on an H100 and an A100, from the plans that a backend launches.
 
 Nothing is timed. Planning needs a device, so this starts itself on the simulator; it needs the
-`kernels` extra for ptxas. docs/gpu-check.md says how to read the tables.
+`kernels` extra for ptxas. docs/inside/gpu-check.md says how to read the tables.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the tables of docs/modes.md: what fast mode changes, one change at a time.
+"""Print the tables of docs/reference/accuracy.md: what fast mode changes, one change at a time.
 
 MODELS is a folder from make_test_models.py. It reads the goldens and the speech in ../shared.
 """

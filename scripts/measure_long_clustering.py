@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the table of docs/clustering.md: the method for long recordings against the exact one.
+"""Print how far the method for long recordings is from exact linkage.
 
 MODELS is a model folder, for its PLDA. It reads the goldens in ../shared. Exact linkage of ten
 hours needs up to 10 GB of memory.

@@ -65,7 +65,7 @@ class Voices:
         if threshold is None:
             raise VoiceError(
                 f"no voice threshold has been measured for {self._voices[0].model}, and a guess "
-                "could name strangers. Give one with --voice-threshold (see docs/voices.md)"
+                "could name strangers. Give one with --voice-threshold (see docs/guide/voices.md)"
             )
         return threshold
 

@@ -1,1 +1,1 @@
-"""The GPU backend. Only `driver` talks to CUDA; `docs/kernels.md` has the layers."""
+"""The GPU backend. Only `driver` talks to CUDA; `docs/inside/kernels.md` has the layers."""

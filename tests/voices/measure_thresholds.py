@@ -1,4 +1,4 @@
-"""Prints the figures in docs/voices.md. It needs ../shared, and takes a few minutes.
+"""Prints the figures in docs/guide/voices.md. It needs ../shared, and takes a few minutes.
 
 PYTHONPATH=tests python tests/voices/measure_thresholds.py SPEAKER_MODEL.onnx
 """
