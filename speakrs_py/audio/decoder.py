@@ -1,9 +1,12 @@
 """What each way of getting samples offers."""
 
 from collections.abc import Generator
-from typing import Protocol
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
+
+# A number from 0, every track side by side as channels, or None for the main one.
+Track: TypeAlias = Literal["all"] | int | None
 
 MAX_S = 48 * 3600
 

@@ -14,7 +14,7 @@ from av.container import InputContainer
 from speakrs_py.audio.decoder import CUT_OFF, MAX_S, Unreadable
 from speakrs_py.audio.frames import as_blocks, silence
 from speakrs_py.audio.spare_cores import ahead
-from speakrs_py.audio.track import Track, container_kind
+from speakrs_py.audio.track import TrackReader, container_kind
 
 _NOT_AUDIO = "not a recording in any known format, or too damaged to open"
 _GAP_S = 0.1  # timestamps that jump further ahead mark a pause in the sound
@@ -91,7 +91,7 @@ class FfmpegDecoder:
         with contextlib.ExitStack() as link:
             container = self._container
             while True:
-                track = Track(container, stream)
+                track = TrackReader(container, stream)
                 yield from track.decoded(track.packets())
                 good, bad = good + track.good, bad + track.bad
                 if track.broke_off_at is None:

@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from speakrs_py.audio.decoder import MAX_S, Unreadable
+from speakrs_py.audio.decoder import MAX_S, Track, Unreadable
 from speakrs_py.audio.level import leveled
 from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
@@ -28,9 +28,17 @@ logger = logging.getLogger(__name__)
 
 
 def check_channel(channel: object) -> None:
-    numbered = isinstance(channel, Integral) and int(channel) >= 0
-    if not numbered and channel not in ("mix", "split"):
+    if not _is_index(channel) and channel not in ("mix", "split"):
         raise UsageError(f"channel is {channel!r}, but must be mix, split or a number from 0")
+
+
+def check_track(track: object) -> None:
+    if not _is_index(track) and track not in ("all", None):
+        raise UsageError(f"track is {track!r}, but must be all or a number from 0")
+
+
+def _is_index(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 0
 
 
 class Recording:
@@ -41,8 +49,11 @@ class Recording:
     expected_s: the length by the header, if it gives one. Only the samples give the true one.
     """
 
-    def __init__(self, source: Source, sample_rate: int | None, channel: Channel) -> None:
+    def __init__(
+        self, source: Source, sample_rate: int | None, channel: Channel, track: Track
+    ) -> None:
         check_channel(channel)
+        check_track(track)
         self.name, self.label = names(source)
         self._channel = channel
         self._warned: set[str] = set()
@@ -120,10 +131,10 @@ class Recording:
 
 
 def open_audio(
-    source: Source, sample_rate: int | None = None, channel: Channel = "mix"
+    source: Source, sample_rate: int | None = None, channel: Channel = "mix", track: Track = None
 ) -> Recording:
     """Opens a path, "-", a file object, an array or tensor with `sample_rate`, or (array, rate)."""
-    return Recording(source, sample_rate, channel)
+    return Recording(source, sample_rate, channel, track)
 
 
 def _check_rate(rate: int) -> None:

@@ -10,7 +10,7 @@ def container_kind(container: InputContainer) -> str:
     return container.format.name.split(",")[0]
 
 
-class Track:
+class TrackReader:
     """For one pass. Skips what is damaged, as a player does, and counts it."""
 
     def __init__(self, container: InputContainer, stream: av.AudioStream) -> None:
