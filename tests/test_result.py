@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from dataclasses import replace
 from itertools import pairwise
 
 import pandas
@@ -103,14 +104,34 @@ def test_tidy_exclusive_turns_stay_apart_and_inside_the_turns(steps, min_gap, mi
         assert any(t.speaker == speaker and t.start <= start and end <= t.end for t in tidy.turns)
 
 
-def test_rename_can_swap_names_but_not_share_one():
+def test_rename_can_swap_names_and_refuses_strangers_and_blanks():
     result = result_of([(0, 1, "A"), (1, 2, "B")])
     swapped = pickle.loads(pickle.dumps(result.rename({"A": "B", "B": "A"})))
     assert swapped.turns == swapped.exclusive_turns == [(0, 1, "B"), (1, 2, "A")]
-    with pytest.raises(UsageError, match="share a name"):
-        result.rename({"A": "B"})
+    with pytest.raises(UsageError, match="cannot be empty"):
+        result.rename({"A": " "})
     with pytest.raises(UsageError, match="no speaker C"):
         result.rename({"C": "D"})
+
+
+def test_speakers_given_one_name_merge():
+    result = result_of(
+        [(0, 3, "A", 1.0), (2, 3.5, "B", 0.4), (3.5, 4, "C"), (4, 5, "D"), (6, 7.5, "B")],
+        exclusive=[(0, 3, "A"), (3, 3.5, "B"), (3.5, 4, "C"), (4, 5, "D"), (6, 7.5, "B")],
+        embeddings=[[2, 0], [0, 4], [5, 5], [0, 0]],
+        similarities={"A": 0.9, "C": 0.8},
+    )
+    said = result.label(
+        [{"start": 0, "end": 2, "text": "One"}, {"start": 6, "end": 7, "text": "Two"}]
+    )
+    merged = replace(result, transcript=said).rename({"B": "A", "D": "A"})
+    assert merged.speakers == ["A", "C"]
+    assert merged.turns == [(0, 3.5, "A"), (3.5, 4, "C"), (4, 5, "A"), (6, 7.5, "A")]
+    assert merged.exclusive_turns == merged.turns
+    assert merged.turns[0].confidence == pytest.approx(0.8)
+    assert merged.embeddings.tolist() == [[1, 2], [5, 5]]
+    assert merged.similarities == {"C": 0.8}
+    assert [(line.speaker, line.text) for line in merged.transcript] == [("A", "One"), ("A", "Two")]
 
 
 def test_a_long_result_stays_small_in_a_notebook():

@@ -14,6 +14,10 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
+def to_the_millisecond(seconds: float) -> float:
+    return milliseconds(seconds) / 1000
+
+
 def clock(seconds: float, point: str = ".") -> str:
     """HH:MM:SS.mmm"""
     whole, ms = divmod(milliseconds(seconds), 1000)

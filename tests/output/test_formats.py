@@ -78,9 +78,11 @@ def test_json_holds_the_whole_result_and_more_on_request():
     plain = json.loads(render(RESULT, "json"))
     ann = {"start": 0.5, "end": 2.0, "speaker": "Ann"}
     assert plain == {
+        "format_version": 1,
         "file": "call",
         "duration": 3800,
         "models": {"embedding": "voices.onnx@12ab"},
+        "speaker_digest": "",
         "speakers": ["Ann", "Bo"],
         "talk_time": {"Ann": 1.5, "Bo": 3723.5},
         "turns": [ann, {"start": 1.5, "end": 3725, "speaker": "Bo"}],
