@@ -1,15 +1,19 @@
 """The package's threads. All are daemons: one that waits on a pipe cannot hold up the exit."""
 
+import contextvars
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 
 _PREFIX = "speakrs-"
 
 
 def start(role: str, target: Callable[..., None], *args: object) -> threading.Thread:
-    thread = threading.Thread(target=target, args=args, name=_PREFIX + role, daemon=True)
+    """The thread sees its starter's context variables, so it is abandoned with it."""
+    in_context = contextvars.copy_context().run
+    thread = threading.Thread(None, in_context, _PREFIX + role, (target, *args), daemon=True)
     thread.start()
     return thread
 
@@ -26,7 +30,13 @@ def join(threads: Iterable[threading.Thread], within_s: float | None = None) -> 
 
 
 def cores() -> int:
-    """How many this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """How many this process may use: by its affinity, its container's quota and OMP_NUM_THREADS."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_granted(), int(asked)) if asked.isdecimal() and int(asked) else _granted()
+
+
+@cache
+def _granted() -> int:
+    from loky import cpu_count
+
+    return cpu_count()
