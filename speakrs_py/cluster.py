@@ -19,7 +19,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from speakrs_py._base.integers import ceil_div
-from speakrs_py.audio import Channel, check_channel
+from speakrs_py.audio import Channel, Track, check_channel, check_track
 from speakrs_py.errors import NoDeviceError, SpeakrsError, UsageError
 from speakrs_py.pipeline import Pipeline
 from speakrs_py.result import Diarization
@@ -52,9 +52,11 @@ class Diarizer:
         min_speakers: int | None = None,
         max_speakers: int | None = None,
         channel: Channel = "mix",
+        track: Track = None,
         **pipeline_options: Any,
     ) -> None:
-        self._column, self._channel = column, channel
+        self._column = column
+        self._sound: dict[str, Any] = {"channel": channel, "track": track}
         self._count = SpeakerCount(num_speakers, min_speakers, max_speakers)
         self._pipeline = Pipeline.from_pretrained(**pipeline_options)
 
@@ -71,7 +73,7 @@ class Diarizer:
     def outcomes(self, batch: Mapping[str, Any]) -> list[Outcome]:
         """Each row's whole result or its error, for a subclass that wants other columns."""
         paths = map(os.fsdecode, batch[self._column])
-        outcomes = self._pipeline.map(paths, **vars(self._count), channel=self._channel)
+        outcomes = self._pipeline.map(paths, **vars(self._count), **self._sound)
         return [outcome for _, outcome in outcomes]
 
 
@@ -109,15 +111,18 @@ def map_files(
     min_speakers: int | None = None,
     max_speakers: int | None = None,
     channel: Channel = "mix",
+    track: Track = None,
     **settings: Any,
 ) -> Generator[tuple[File, Outcome]]:
     """`Pipeline.map` on a cluster: at `address`, on "local", or the one already connected.
 
-    `settings` are `from_pretrained`'s device, mode, precision and max_gpu_memory.
+    `settings` are the other keywords of `from_pretrained`.
     """
     check_many(paths)
     check_channel(channel)
-    device = Settings(**settings).device
+    check_track(track)
+    chosen = Settings(models, speaker_model, **settings)  # with this machine's variables
+    models, speaker_model, device = chosen.models, chosen.speaker_model, chosen.device
     if device not in ("auto", "cpu", "cuda", "cuda:all"):
         raise UsageError(f"Ray chooses the cards: device must be auto, cpu or cuda, not {device}")
     if speaker_model is not None and Path(speaker_model).exists():  # or else a hub id
@@ -126,8 +131,10 @@ def map_files(
         "models": None if models is None else Path(models).absolute(),
         "speaker_model": speaker_model,
         "channel": channel,
+        "track": track,
         **vars(SpeakerCount(num_speakers, min_speakers, max_speakers)),
         **settings,
+        "device": device,
     }
     return _map_files(iter(paths), address, ordered, options)
 

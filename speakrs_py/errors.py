@@ -18,7 +18,7 @@ class ModelError(SpeakrsError):
 
 
 class TranscriptError(SpeakrsError):
-    """A transcript or an RTTM file that cannot be read."""
+    """A transcript, a saved result or an RTTM file that cannot be read."""
 
 
 class VoiceError(SpeakrsError):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from speakrs_py.audio import Channel, Source, check_channel, open_audio
+from speakrs_py.audio import Channel, Source, Track, check_channel, check_track, open_audio
 from speakrs_py.audio.windows import stretches
 from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.models import Models
@@ -33,13 +33,15 @@ class Pipeline:
         self,
         sample_rate: int | None,
         channel: Channel,
+        track: Track,
         finish: Callable[[list[Analysis]], Result],
         urgent: bool = True,
     ) -> Steps[Result]:
         """What the scheduler does to each recording."""
         check_channel(channel)
+        check_track(track)
         return Steps(
-            open=partial(open_audio, sample_rate=sample_rate, channel=channel),
+            open=partial(open_audio, sample_rate=sample_rate, channel=channel, track=track),
             cut=partial(stretches, step_s=self._method.step_s),
             hear=self._method.hear,
             join=self._method.join,
@@ -57,7 +59,7 @@ class Pipeline:
         cls,
         models: str | os.PathLike[str] | None = None,
         speaker_model: str | os.PathLike[str] | None = None,
-        device: str = "auto",
+        device: str | None = None,
         mode: str = "exact",
         precision: str = "auto",
         max_gpu_memory: int | None = None,
@@ -77,11 +79,12 @@ class Pipeline:
         max_speakers: int | None = None,
         sample_rate: int | None = None,
         channel: Channel = "mix",
+        track: Track = None,
         progress: OnProgress | None = None,
     ) -> Diarization:
         """Diarizes a path, a file object, or an array with its `sample_rate`."""
         count = SpeakerCount(num_speakers, min_speakers, max_speakers)
-        steps = self._steps(sample_rate, channel, partial(self._diarization, count))
+        steps = self._steps(sample_rate, channel, track, partial(self._diarization, count))
         return self._scheduler.call(steps, progress).one(source)
 
     def map(
@@ -93,12 +96,15 @@ class Pipeline:
         max_speakers: int | None = None,
         sample_rate: int | None = None,
         channel: Channel = "mix",
+        track: Track = None,
         progress: OnProgress | None = None,
         ordered: bool = True,
     ) -> Generator[tuple[Source, Diarization | SpeakrsError]]:
         """Yields each source with its result or its error: in order, or else as each finishes."""
         count = SpeakerCount(num_speakers, min_speakers, max_speakers)
-        steps = self._steps(sample_rate, channel, partial(self._diarization, count), urgent=False)
+        steps = self._steps(
+            sample_rate, channel, track, partial(self._diarization, count), urgent=False
+        )
         return self._scheduler.call(steps, progress).each(sources, ordered)
 
     def analyze(
@@ -107,12 +113,13 @@ class Pipeline:
         *,
         sample_rate: int | None = None,
         channel: Channel = "mix",
+        track: Track = None,
         progress: OnProgress | None = None,
     ) -> Analysis:
         """The networks only: the slow half of a call."""
         if channel == "split":
             raise UsageError('an Analysis is of one channel: pass its number in place of "split"')
-        steps = self._steps(sample_rate, channel, list.pop)
+        steps = self._steps(sample_rate, channel, track, list.pop)
         return self._scheduler.call(steps, progress).one(source)
 
     def assign(

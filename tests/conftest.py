@@ -38,6 +38,8 @@ def private_cache(tmp_path_factory):
     """Keeps the tests, and the commands that they start, out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPEAKRS_PY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for name in ("MODELS", "SPEAKER_MODEL", "DEVICE"):
+            patch.delenv(f"SPEAKRS_PY_{name}", raising=False)
         yield
 
 

@@ -1,11 +1,11 @@
-"""Lets a slow backend give up a batch that nobody wants any more."""
+"""Lets a slow backend or decoder give up work that nobody wants any more."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
 
 from speakrs_py.errors import Cancelled
 
-# Set by whoever drives a backend, on the backend's thread.
+# Set by whoever drives the work, on its thread.
 abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
 
 

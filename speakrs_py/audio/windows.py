@@ -22,15 +22,25 @@ BATCH_S_PER_WINDOW = 4
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Consecutive windows of one recording. `samples` is float32, without the padding."""
+    """Consecutive windows of one recording. `samples` is float32, without the padding.
+
+    first, last: whether it begins and ends its signal.
+    """
 
     samples: np.ndarray
     step_s: int = 1
+    first: bool = True
+    last: bool = True
 
     @property
     def windows(self) -> int:
         beyond_first = max(0, len(self.samples) - WINDOW_SAMPLES)
         return 1 + ceil_div(beyond_first, self.step_s * SAMPLE_RATE)
+
+    @property
+    def silent(self) -> bool:
+        """Whether every sample is zero. A few of them tell for almost any other stretch."""
+        return not (self.samples[::997].any() or self.samples.any())
 
     @property
     def seconds(self) -> int:
@@ -43,19 +53,19 @@ def stretches(pieces: Iterable[np.ndarray], step_s: int = 1) -> Iterator[Stretch
     advance = STRETCH_S * SAMPLE_RATE
     shared = WINDOW_SAMPLES - step_s * SAMPLE_RATE
     samples = np.empty(advance + shared, np.float32)
-    filled = covered = 0
+    filled, first = 0, True
     for piece in pieces:
         while len(piece):
-            taken = min(len(piece), len(samples) - filled)
-            samples[filled : filled + taken] = piece[:taken]
-            piece, filled = piece[taken:], filled + taken
             if filled == len(samples):
                 full, samples = samples, np.empty_like(samples)
                 samples[:shared] = full[advance:]
-                filled = covered = shared
-                yield Stretch(full, step_s)
-    if filled > covered:
-        yield Stretch(samples[:filled].copy(), step_s)
+                yield Stretch(full, step_s, first, last=False)
+                filled, first = shared, False
+            taken = min(len(piece), len(samples) - filled)
+            samples[filled : filled + taken] = piece[:taken]
+            piece, filled = piece[taken:], filled + taken
+    if filled:
+        yield Stretch(samples[:filled].copy(), step_s, first)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,17 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from queue import SimpleQueue
-from threading import Thread
+from queue import Empty, SimpleQueue
+from threading import Thread, current_thread, main_thread
 from typing import Generic
 
 from speakrs_py._base import threads
 from speakrs_py._base.heap import release_free_pages
+from speakrs_py._base.interrupts import abandoned
 from speakrs_py.audio import Source
 from speakrs_py.audio.sources import names
+from speakrs_py.audio.windows import Batch
 from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.scheduling.backlog import Ticket
 from speakrs_py.scheduling.dispatcher import CLOSED, Dispatcher
+from speakrs_py.scheduling.engine import SILENCE
 from speakrs_py.scheduling.job import Job, Progress, Result, Steps
 
 OnProgress = Callable[[Progress], object]
@@ -21,6 +24,7 @@ OnProgress = Callable[[Progress], object]
 # A core decodes compressed audio at hundreds of times real time, and a GPU takes thousands.
 _DECODERS_PER_BACKEND = 8
 _JOBS_PER_RELEASE = 32
+_REPORT_EVERY_S = 0.25  # at least, so that the callback can cancel soon
 
 
 class Call(Generic[Result]):
@@ -72,6 +76,8 @@ class Call(Generic[Result]):
         try:
             while self._open or not exhausted:
                 if self._dispatcher.closed:
+                    if current_thread().daemon and not main_thread().is_alive():
+                        raise SystemExit  # Python is ending, and this ends a thread in silence
                     raise UsageError(CLOSED)
                 while not self._changed.empty():
                     self._advance(self._changed.get())
@@ -90,11 +96,22 @@ class Call(Generic[Result]):
                     else:
                         self._admit(source)
                 elif not ready:
-                    self._advance(self._changed.get())
+                    self._wait()
         finally:
             self._abandon()
         if broken:
             raise broken
+
+    def _wait(self) -> None:
+        try:
+            job = self._changed.get(timeout=_REPORT_EVERY_S if self._progress else None)
+        except Empty:
+            pass
+        else:
+            return self._advance(job)
+        job = next(job for job in self._open if job not in self._done)
+        if self._progress:
+            self._progress(self._open[job] or Progress(job.source, 0.0, None))
 
     def _has_room(self) -> bool:
         """Enough one-window recordings to fill every backend's batches, and no stage behind."""
@@ -138,10 +155,15 @@ class Call(Generic[Result]):
                 self._progress(now)
 
     def _decode(self, job: Job) -> None:
+        abandoned.set(lambda: job.stopped or self._dispatcher.closed)
         try:
             with closing(job.decode()) as stretches:
                 for place, stretch in stretches:
-                    self._dispatcher.submit(Ticket(job, place, stretch))
+                    if stretch.silent:
+                        (job.parts[place],) = job.steps.hear(SILENCE, Batch((stretch,)))
+                        job.notify(job)
+                    else:
+                        self._dispatcher.submit(Ticket(job, place, stretch))
                     if job.stopped:
                         break
         except Exception as error:

@@ -32,7 +32,7 @@ def open_engines(models: Models, settings: Settings) -> list[Engine]:
 def _open_gpus(models: Models, settings: Settings) -> list[Engine]:
     engines = []
     with ExitStack() as undo:
-        for ordinal in _ordinals(settings.device, device_count()):
+        for ordinal in _ordinals(str(settings.device), device_count()):
             engines.append(open_gpu(ordinal, models, settings))
             undo.callback(engines[-1].close)
         undo.pop_all()

@@ -11,6 +11,7 @@ from speakrs_py._base.remote import Remote
 from speakrs_py.audio.windows import WINDOW_SAMPLES, Batch, Stretch
 from speakrs_py.errors import DeviceFaultError
 from speakrs_py.models.backend import Backend
+from speakrs_py.models.segmentation import FRAMES
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,16 @@ class Engine:
     backends: Sequence[Backend]
     close: Callable[[], None] = lambda: None
     restart: Callable[[], "Engine"] | None = None
+
+
+class _Silence:
+    """The backend for digital silence, where nobody speaks and so nothing is embedded."""
+
+    def segment(self, batch: Batch) -> np.ndarray:
+        return np.zeros((batch.windows, FRAMES), np.uint8)
+
+
+SILENCE = cast(Backend, _Silence())
 
 
 def open_in_worker(open_engine: Callable[[], Engine]) -> Engine:

@@ -13,18 +13,25 @@ _DEVICE = re.compile(r"auto|cpu|cuda(:(all|[0-9]+(,[0-9]+)*))?")
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `from_pretrained`. Making one checks them, and opens nothing."""
+    """The arguments of `from_pretrained`. Making one checks them, and opens nothing.
+
+    Where one of the first three is None, its SPEAKRS_PY_ variable gives the default.
+    """
 
     models: str | os.PathLike[str] | None = None
     speaker_model: str | os.PathLike[str] | None = None
-    device: str = "auto"
+    device: str | None = None
     mode: str = "exact"
     precision: str = "auto"
     max_gpu_memory: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "device", str(self.device))  # a torch.device prints as we read
-        if not _DEVICE.fullmatch(self.device):
+        for name in ("models", "speaker_model", "device"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, os.environ.get(f"SPEAKRS_PY_{name.upper()}") or None)
+        device = "auto" if self.device is None else str(self.device)  # as a torch.device prints
+        object.__setattr__(self, "device", device)
+        if not _DEVICE.fullmatch(device):
             raise UsageError(
                 f"device must be auto, cpu, cuda, cuda:N, cuda:N,M or cuda:all, not {self.device!r}"
             )

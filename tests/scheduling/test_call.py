@@ -269,3 +269,25 @@ def test_nothing_is_kept_of_finished_recordings(tmp_path):
         for _ in range(3):
             assert len(list(itertools.islice(endless, 150))) == 150
             assert live() <= 3 * 64
+
+
+def test_digital_silence_reaches_no_backend_and_keeps_its_time():
+    heard = []
+    with fake_pipeline(card(lambda batch: heard.append(batch.windows) or networks(batch))) as fake:
+        result = fake(talk((1, 5), (0, 1275), (2, 5)), sample_rate=RATE)
+    assert sum(heard) <= 2 * 64
+    assert [round(turn.start) for turn in result.turns] == [0, 1280]
+
+
+def test_a_call_can_be_cancelled_while_one_stretch_is_in_the_networks():
+    gate, reports = Gate(), []
+
+    def cancel_at_a_repeat(report):
+        if gate.batches and report[1:] in reports:
+            raise Cancelled("stopped")
+        reports.append(report[1:])
+
+    with fake_pipeline(card(gate)) as pipeline:
+        with pytest.raises(Cancelled):
+            pipeline(talk((1, 5)), sample_rate=RATE, progress=cancel_at_a_repeat)
+        gate.open.set()

@@ -111,7 +111,7 @@ def test_a_custom_speaker_model_gets_one_notice_for_all_cards(machine, standin, 
 @pytest.mark.parametrize(
     "options",
     [
-        *({"device": device} for device in ("gpu", "cuda:", "cuda:-1", "cuda:0,", "cpu:0", None)),
+        *({"device": device} for device in ("gpu", "cuda:", "cuda:-1", "cuda:0,", "cpu:0", "")),
         {"mode": "turbo"},
         {"precision": "fp8"},
         {"max_gpu_memory": 0},
@@ -121,3 +121,13 @@ def test_a_custom_speaker_model_gets_one_notice_for_all_cards(machine, standin, 
 def test_bad_options_are_refused_before_any_model_loads(tmp_path, options):
     with pytest.raises(UsageError, match=next(iter(options))):
         Pipeline.from_pretrained(tmp_path / "no such folder", **options)
+
+
+def test_variables_give_the_defaults_and_arguments_win(machine, standin, campplus, monkeypatch):
+    for name, value in {"MODELS": standin, "SPEAKER_MODEL": campplus, "DEVICE": "cuda:1"}.items():
+        monkeypatch.setenv(f"SPEAKRS_PY_{name}", str(value))
+    with Pipeline.from_pretrained() as pipeline:
+        assert pipeline.devices == ["cuda:1"]
+        assert pipeline.models.segmentation.path.parent == standin
+        assert pipeline.models.speaker.path == campplus
+    assert devices(device="auto") == ["cuda:0"]

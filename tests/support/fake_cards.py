@@ -10,7 +10,7 @@ import numpy as np
 from speakrs_py import Pipeline
 from speakrs_py.audio.windows import fits
 from speakrs_py.errors import DeviceFaultError
-from speakrs_py.scheduling.engine import Engine
+from speakrs_py.scheduling.engine import SILENCE, Engine
 from speakrs_py.scheduling.scheduler import Scheduler
 from speakrs_py.speakers.community.method import Community1
 
@@ -102,6 +102,8 @@ def restarting_card(analyze, name="cuda:0", starts=None, **options):
 
 class _AllAtOnce(Community1):
     def hear_windows(self, backend, batch):
+        if backend is SILENCE:
+            return super().hear_windows(backend, batch)
         return backend.segment(batch)  # a fake's gives the embeddings too
 
 
