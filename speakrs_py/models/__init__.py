@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speakrs_py._base.storage import write_atomically
 from speakrs_py.errors import OutputError
-from speakrs_py.models import locate, other, resnet
+from speakrs_py.models import campplus, locate, resnet
 from speakrs_py.models.manifest import RESNET, SEGMENTATION
 from speakrs_py.models.network import Network
 from speakrs_py.models.other import OnnxModel
@@ -33,7 +33,8 @@ class Models:
         if speaker_model is None:
             paths = locate.files(folder, [SEGMENTATION, RESNET, *PLDA_SHAPES])
             return cls(Segmentation(paths[SEGMENTATION]), Resnet34(paths))
-        speaker = OnnxModel(locate.speaker_model(speaker_model))
+        path = locate.speaker_model(speaker_model)
+        speaker = campplus.recognize(path) or OnnxModel(path)
         return cls(Segmentation(locate.files(folder, [SEGMENTATION])[SEGMENTATION]), speaker)
 
     @property
@@ -67,4 +68,4 @@ def voice_threshold(name: str, digest: str) -> float | None:
     Clustering already takes a file of the ResNet34's name for community-1's, whatever it holds.
     """
     is_resnet = name.startswith(f"{RESNET}@")
-    return resnet.VOICE_THRESHOLD if is_resnet else other.VOICE_THRESHOLDS.get(digest)
+    return resnet.VOICE_THRESHOLD if is_resnet else campplus.voice_threshold(digest)

@@ -1,5 +1,6 @@
 """Kaldi's log-mel filterbank, as each family of speaker model was trained with it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -90,3 +91,9 @@ class Filterbank:
     @property
     def digest(self) -> str:
         return repr(self)
+
+
+def family_features(input_name: str, metadata: Mapping[str, str]) -> Filterbank:
+    """3D-Speaker's or else WeSpeaker's, by an ONNX file's tensor name or sherpa-onnx's metadata."""
+    normalized = metadata.get("normalize_samples", "1" if input_name == "feature" else "0")
+    return Filterbank("povey", scale=1) if normalized == "1" else Filterbank("hamming")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from speakrs_py.models.tensors import Affine
+
 # A tensor's name, a constant, or a list of integers such as a shape or axes.
 Operand = str | np.ndarray | np.generic | Sequence[int]
 
@@ -38,6 +40,13 @@ class Graph:
 
     def linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
         return self("Add", self("MatMul", x, weight), bias)
+
+    def conv(
+        self, x: str, layer: Affine, strides: Sequence[int] = (1, 1), dilation: int = 1
+    ) -> str:
+        """In 2-D, padded so that only the strides change the size."""
+        pads = [size // 2 * dilation for size in layer.weight.shape[2:]]
+        return self("Conv", x, *layer, strides=strides, pads=pads * 2, dilations=[dilation] * 2)
 
     def serialize(self, output: str, name: str = "output") -> bytes:
         nodes = [*self._nodes, helper.make_node("Identity", [output], [name])]

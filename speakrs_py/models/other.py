@@ -1,5 +1,7 @@
 """A speaker model that we have no kernels for, run as it is on ONNX Runtime."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,25 +12,25 @@ from speakrs_py._base.parallel import in_parallel
 from speakrs_py.audio.windows import Batch
 from speakrs_py.errors import ModelError
 from speakrs_py.models.backend import Backend, Clips
-from speakrs_py.models.filterbank import MELS, Filterbank
+from speakrs_py.models.filterbank import MELS, Filterbank, family_features
 from speakrs_py.models.speaker import ClipModel
 from speakrs_py.models.tensors import first_line
 
 if TYPE_CHECKING:
     from speakrs_py.models.runtime import Session
 
-VOICE_THRESHOLDS = {  # by the file's digest
-    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": 0.68,  # CAM++
-}
-
 
 class OnnxModel(ClipModel):
     """Any ONNX model from filterbank frames [B, T, 80] to embeddings [B, size]."""
 
-    features = Filterbank("hamming")
-
     def __init__(self, path: Path) -> None:
         super().__init__(path, path.name)
+
+    @cached_property
+    def features(self) -> Filterbank:
+        with self._running() as session:
+            metadata = session.get_modelmeta().custom_metadata_map
+            return family_features(session.get_inputs()[0].name, metadata)
 
     @cached_property
     def size(self) -> int:
@@ -40,13 +42,10 @@ class OnnxModel(ClipModel):
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """[frames, 80] -> [size]"""
-        try:
-            session = self._session
+        with self._running() as session:
             outputs = [output.name for output in session.get_outputs()]
             feed = {session.get_inputs()[0].name: features[None]}
             return session.run(["embs" if "embs" in outputs else outputs[0]], feed)[0].ravel()
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own
-            raise self._unusable(first_line(error)) from error
 
     def embed_clips(self, backend: Backend, batch: Batch, clips: Clips) -> np.ndarray:
         fbank, numbers = backend.filterbank(batch), range(len(clips.lengths))
@@ -57,6 +56,13 @@ class OnnxModel(ClipModel):
         from speakrs_py.models.runtime import open_session
 
         return open_session(self.path, threads=1)
+
+    @contextmanager
+    def _running(self) -> Iterator["Session"]:
+        try:
+            yield self._session
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own
+            raise self._unusable(first_line(error)) from error
 
     def _unusable(self, cause: str) -> ModelError:
         return ModelError(

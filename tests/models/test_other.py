@@ -1,9 +1,11 @@
 import numpy as np
+import onnx
 import pytest
 
 from speakrs_py.audio.windows import Batch, Stretch
 from speakrs_py.errors import ModelError
 from speakrs_py.models import Models
+from speakrs_py.models.filterbank import Filterbank
 from speakrs_py.models.graph import Graph
 from speakrs_py.models.other import OnnxModel
 from speakrs_py.speakers.community.method import Community1
@@ -15,10 +17,21 @@ def write_model(path, shape, operator, **attributes):
     return path
 
 
-def test_campplus_gives_the_original_models_embedding(campplus, shared):
-    golden = np.load(shared / "golden" / "standin_sample.npz")
-    embedding = OnnxModel(campplus)(golden["fbank_window10"])
-    np.testing.assert_allclose(embedding, golden["campplus_window10"], atol=1e-4)
+@pytest.mark.parametrize(
+    ("name", "metadata", "window", "scale"),
+    [
+        ("feats", {}, "hamming", 32768),
+        ("feature", {}, "povey", 1),
+        ("x", {"normalize_samples": "0"}, "hamming", 32768),
+        ("x", {"normalize_samples": "1"}, "povey", 1),
+    ],
+)
+def test_each_family_gets_its_own_features(tmp_path, name, metadata, window, scale):
+    g = Graph()
+    model = onnx.load_from_string(g.serialize(g("ReduceMean", g.input(name, "B", "T", 80))))
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, tmp_path / "model.onnx")
+    assert OnnxModel(tmp_path / "model.onnx").features == Filterbank(window, scale)
 
 
 def test_a_custom_model_sees_only_its_speakers_frames(standin, tmp_path):
