@@ -38,11 +38,11 @@ def fetch(file: HubFile, check: Callable[[Path], object], way_out: str) -> Path:
 
     name = f"{file.repository}/{file.path}".rstrip("/")
     try:
-        with _without_telemetry():
+        with without_telemetry():
             file = file._replace(path=file.path or _only_onnx_file(file))
             copy = _sound_copy(file, check, checksum)
     except Exception as error:  # the client's versions raise the errors of different HTTP libraries
-        raise ModelError(f"{name}: cannot be fetched ({_cause(error)}). {way_out}") from error
+        raise ModelError(f"{name}: cannot be fetched ({root_cause(error)}). {way_out}") from error
     remember(key, json.dumps([str(copy.absolute()), file_sha256(copy)]).encode())
     return copy
 
@@ -92,7 +92,7 @@ def _only_onnx_file(file: HubFile) -> str:
     return names[0]
 
 
-def _cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     """The client wraps what happened in advice of its own."""
     while error.__cause__ and not isinstance(error, ModelError):
         error = error.__cause__
@@ -100,7 +100,7 @@ def _cause(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def _without_telemetry() -> Iterator[None]:
+def without_telemetry() -> Iterator[None]:
     """Other users of the client keep their setting."""
     from huggingface_hub import constants
 

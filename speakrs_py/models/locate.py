@@ -29,6 +29,7 @@ def on_hub(name: str) -> Path:
     way_out = "Try again, or pass --models DIR, a folder that `speakrs-py models DIR` filled"
     if name != SEGMENTATION:
         way_out += ", or another embedding model as --speaker-model"
+    way_out += ". See docs/guide/models.md"
     return hub.fetch(hub_files()[name], readers.get(name, read_plda_part), way_out)
 
 

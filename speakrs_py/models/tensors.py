@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,15 @@ class Affine(NamedTuple):
 
 
 def file_sha256(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
+    """A process reads each file once, until it changes."""
+    with reading(path):
+        status = path.stat()
+        return _sha256(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(64)
+def _sha256(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -112,7 +112,9 @@ def test_a_custom_speaker_model_fetches_neither_resnet_nor_plda(hub, campplus):
 def test_a_refused_file_is_named_with_the_ways_out(hub):
     del hub.files[hub_files()[RESNET]]
     message = refusal()
-    assert all(part in message for part in (RESNET, "403", "--models", "--speaker-model"))
+    assert all(
+        part in message for part in (RESNET, "403", "--models", "--speaker-model", "models.md")
+    )
 
 
 def test_no_network_and_no_cache_is_one_line(hub):
