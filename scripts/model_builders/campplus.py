@@ -1,4 +1,4 @@
-"""3D-Speaker's CAM++ as an ONNX model from `feats` [B, T, 80] to `embs` [B, 192], without torch."""
+"""3D-Speaker's CAM++ in ONNX, from `feature` [B, T, 80] to `embedding` [B, 192], without torch."""
 
 import collections
 import hashlib
@@ -19,7 +19,7 @@ def campplus_onnx(checkpoint: bytes) -> bytes:
     if hashlib.sha256(checkpoint).hexdigest() != SHA256:
         raise ValueError("this is not the CAM++ checkpoint that the tests were measured with")
     network = _CamPlusPlus(_Checkpoint(checkpoint).load())
-    return network.g.serialize(network.embeddings(), "embs")
+    return network.g.serialize(network.embeddings(), "embedding")
 
 
 class _Checkpoint(pickle.Unpickler):
@@ -49,7 +49,7 @@ class _CamPlusPlus:
 
     def embeddings(self) -> str:
         g = self.g
-        x = self._head(g("Transpose", g.input("feats", "B", "T", 80), perm=[0, 2, 1]))
+        x = self._head(g("Transpose", g.input("feature", "B", "T", 80), perm=[0, 2, 1]))
         x = self._conv(x, "xvector.tdnn.linear", strides=[2])
         x = self._activate(x, "xvector.tdnn.nonlinear.batchnorm")
         frames = g("Squeeze", g("Shape", x, start=2))
@@ -66,7 +66,7 @@ class _CamPlusPlus:
         freedom = g("Sub", g("Cast", frames, to=1), np.float32(1))
         std = g("Sqrt", g("Div", g("ReduceSumSquare", g("Sub", x, mean), axes=[2]), freedom))
         x = self._conv(g("Concat", mean, std, axis=1), "xvector.dense.linear")
-        return g("Squeeze", self._activate(x, "xvector.dense.nonlinear.batchnorm"), [2])
+        return g("Squeeze", self._norm(x, "xvector.dense.nonlinear.batchnorm"), [2])
 
     def _head(self, x: str) -> str:
         """[B, 80, T] -> [B, 320, T]"""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 from support.der import read_rttm
+from support.old_campplus import write_old_campplus
 from support.voice_trials import (
     RATE,
     conversation,
@@ -40,9 +41,10 @@ def assert_names_only(person, name, named, sample_wav):
     assert [speaker.startswith("SPEAKER_") for speaker in named.speakers].count(True) == 1
 
 
-def test_a_voice_stored_in_format_1_still_opens_and_names(call, sample_wav):
+def test_a_voice_stored_in_format_1_still_opens_and_names(standin, campplus, sample_wav, tmp_path):
     """Users keep these files: never write the fixture again. It is 10.8 to 14.2 s of the call."""
-    named = Voices(Path(__file__).parent / "format_1").name(call)
+    with Pipeline.from_pretrained(standin, write_old_campplus(campplus, tmp_path), "cpu") as old:
+        named = Voices(Path(__file__).parent / "format_1").name(old(sample_wav))
     assert_names_only("speaker90", "Diane", named, sample_wav)
 
 
