@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from speakrs_py.audio import Channel, Source, Track, check_channel, check_track, open_audio
 from speakrs_py.audio.windows import stretches
 from speakrs_py.errors import SpeakrsError, UsageError
@@ -20,6 +22,8 @@ from speakrs_py.speakers import SpeakerCount
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.channels import assign_channels
 from speakrs_py.speakers.method import Method, open_method
+
+Tap = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
 
 
 class Pipeline:
@@ -36,13 +40,14 @@ class Pipeline:
         track: Track,
         finish: Callable[[list[Analysis]], Result],
         urgent: bool = True,
+        tap: Tap = iter,
     ) -> Steps[Result]:
         """What the scheduler does to each recording."""
         check_channel(channel)
         check_track(track)
         return Steps(
             open=partial(open_audio, sample_rate=sample_rate, channel=channel, track=track),
-            cut=partial(stretches, step_s=self._method.step_s),
+            cut=lambda pieces: stretches(tap(pieces), self._method.step_s),
             hear=self._method.hear,
             join=self._method.join,
             finish=finish,
@@ -81,10 +86,14 @@ class Pipeline:
         channel: Channel = "mix",
         track: Track = None,
         progress: OnProgress | None = None,
+        tap: Tap = iter,
     ) -> Diarization:
-        """Diarizes a path, a file object, or an array with its `sample_rate`."""
+        """Diarizes a path, a file object, or an array with its `sample_rate`.
+
+        Each signal's 16 kHz samples pass through `tap`, in order, on their way to the networks.
+        """
         count = SpeakerCount(num_speakers, min_speakers, max_speakers)
-        steps = self._steps(sample_rate, channel, track, partial(self._diarization, count))
+        steps = self._steps(sample_rate, channel, track, partial(self._diarization, count), tap=tap)
         return self._scheduler.call(steps, progress).one(source)
 
     def map(
