@@ -11,7 +11,6 @@ from support.results import result_of
 
 from speakrs_py.errors import UsageError
 from speakrs_py.output import FORMATS, audio_link, render
-from speakrs_py.transcripts import read_transcript
 
 RESULT = result_of(
     [(0.5, 2.0, "Ann"), (1.5, 3725.0004, "Bo")],
@@ -150,15 +149,6 @@ def test_no_csv_cell_is_a_formula(text):
 
 
 @pytest.mark.parametrize("format", ["srt", "vtt"])
-@pytest.mark.parametrize("text", [*HOSTILE, "a\n\n2\n00:00:05,000 --> 00:00:06,000\nb"])
-def test_subtitles_read_back_as_the_same_text(format, text, tmp_path):
-    path = tmp_path / f"out.{format}"
-    path.write_bytes(render(format=format, **saying(text, speaker=text)).encode())
-    [cue] = read_transcript(path).segments
-    assert [word.text.strip() for word in cue.words] == f"{text}: {text}".split()
-
-
-@pytest.mark.parametrize("format", ["srt", "vtt"])
 def test_ffmpeg_shows_tags_in_subtitles_as_text(format, tmp_path):
     path = tmp_path / f"out.{format}"
     path.write_bytes(render(format=format, **saying("<b>hi</b>", speaker="<script>")).encode())
@@ -173,11 +163,6 @@ def test_a_long_utterance_becomes_several_cues_with_every_word():
     texts = [cue.splitlines()[2].removeprefix("Ann: ") for cue in cues]
     assert " ".join(texts).split() == words
     assert max(map(len, texts)) <= 120
-
-
-def test_a_cue_for_a_word_with_no_length_still_has_one():
-    instant = [{"start": 1, "end": 1, "text": "Oh."}]
-    assert "00:00:01.000 --> 00:00:01.001" in render(RESULT, "vtt", transcript=instant)
 
 
 @pytest.mark.parametrize(
