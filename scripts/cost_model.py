@@ -1,84 +1,84 @@
 #!/usr/bin/env python3
-"""Estimate what each kernel costs on an H100 and an A100, from the plans that a backend launches.
+"""Estimate what each kernel costs on a card, from the plans that a backend launches.
 
-Nothing is timed. Planning needs a device, so this starts itself on the simulator; it needs the
-`kernels` extra for ptxas. docs/inside/gpu-check.md says how to read the tables.
+Nothing is timed. This starts itself on the simulator, which counts what a block of each launch
+does; it needs the `kernels` extra for ptxas. docs/inside/gpu-check.md says how to read the tables.
 """
 
 import argparse
 import json
-import math
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from subprocess import call
 
-from ptxas import MULTIPROCESSORS, assemble
-from roofline import CEILINGS, Work, batch_of, by_kernel, bytes_moved, drive, first_stages
+from estimates import Estimate, estimate, hidden_s
+from hardware import CARDS
+from roofline import Work, batch_of, bytes_moved, drive, first_stages
 from tables import print_table
 
-from speakrs_py._base.storage import shipped
-from speakrs_py.cuda.boundaries import BOUNDARIES
 from speakrs_py.cuda.candidates import CANDIDATES
 from speakrs_py.cuda.driver import Device
-from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.programs import Stages
-from speakrs_py.cuda.tiers import tiers_for
 from speakrs_py.models import Models
 from speakrs_py.speakers.method import MODES
 
-# Compute capability and multiprocessors.
-CARDS = {"H100": ((9, 0), 132), "A100": ((8, 0), 108)}
+
+def profiles(work: Work, profile: Path) -> list[dict]:
+    profile.write_text("")
+    work.run()
+    return [json.loads(line) for line in profile.read_text().splitlines()]
 
 
-def occupancy(launches: list[Launch], card: str) -> tuple:
-    """Of a kernel's largest launch: registers, shared KiB, blocks per SM, occupancy and waves."""
-    launch = max(launches, key=lambda each: math.prod(each.grid))
-    (major, minor), multiprocessors = CARDS[card]
-    module = launch.kernel.module.label
-    architecture = "sm_90a" if module.startswith("sm90a") else f"sm_{major}{minor}"
-    usage = assemble(shipped("ptx") / module, architecture).kernels[launch.kernel.name]
-    multiprocessor = MULTIPROCESSORS[architecture]
-    blocks = multiprocessor.resident_blocks(usage, launch.threads, launch.shared_bytes)
+def occupancy(estimates: list[Estimate]) -> tuple:
+    """Of a kernel's largest launch: registers, shared KiB, blocks per SM and waves."""
+    largest = max(estimates, key=lambda each: each.blocks)
     return (
-        usage.registers,
-        f"{(usage.static_shared_bytes + launch.shared_bytes) / 1024:.1f}",
-        blocks,
-        f"{blocks * launch.threads / multiprocessor.threads:.0%}",
-        f"{math.prod(launch.grid) / (blocks * multiprocessors):.2f}",
+        largest.usage.registers,
+        f"{(largest.usage.static_shared_bytes + largest.launch.shared_bytes) / 1024:.1f}",
+        largest.resident,
+        f"{largest.blocks / (largest.resident * largest.card.multiprocessors):.2f}",
     )
 
 
-def costs(launches: list[Launch], card: str, windows: int) -> tuple:
-    ceilings = CEILINGS[card]
-    times = (ceilings.arithmetic_s, ceilings.memory_s, ceilings.floor_s)
+def costs(estimates: list[Estimate], windows: int) -> tuple:
+    def millions(figure: Callable[[Estimate], float]) -> float:
+        return sum(map(figure, estimates)) / windows / 1e6
+
+    times = [lambda e, unit=unit: e.unit_s(unit) for unit in ("tensor", "shared", "scalar")]
+    times += [lambda e: e.l2_s, lambda e: e.memory_s, Estimate.seconds]
     return (
-        len(launches),
-        f"{sum(launch.operations for launch in launches) / windows / 1e6:,.0f}",
-        f"{sum(map(bytes_moved, launches)) / windows / 1e6:.2f}",
-        *(f"{sum(map(seconds, launches)) / windows * 1e6:.2f}" for seconds in times),
+        len(estimates),
+        f"{millions(lambda e: e.launch.operations):,.0f}",
+        f"{millions(lambda e: bytes_moved(e.launch)):.2f}",
+        *(f"{millions(seconds) * 1e12:.2f}" for seconds in times),
     )
 
 
-def print_costs(stages: Stages, models: Models, card: str, mode: str) -> None:
-    batch, work = batch_of(), []
-    drive(stages, models, mode, batch, work.append)
-    launches = {b: [one for w in work for one in w.launches.get(b, [])] for b in BOUNDARIES}
-    every = [launch for boundary in launches.values() for launch in boundary]
-    header = ("Boundary", "Kernel", "Launches", "MFLOP", "MB", "Arithmetic us", "Memory us")
-    header += ("Roofline us", "Registers", "Shared KiB", "Blocks per SM", "Occupancy", "Waves")
+def print_costs(stages: Stages, models: Models, card: str, mode: str, profile: Path) -> None:
+    batch, groups = batch_of(), defaultdict(list)
+
+    def count(work: Work) -> None:
+        launched = [(b, launch) for b, launches in work.launches.items() for launch in launches]
+        found = estimate([launch for _, launch in launched], profiles(work, profile), CARDS[card])
+        for (boundary, launch), one in zip(launched, found, strict=True):
+            groups[boundary, launch.kernel.name].append(one)
+
+    drive(stages, models, mode, batch, count)
+    every = [one for group in groups.values() for one in group]
+    header = ("Boundary", "Kernel", "Launches", "MFLOP", "MB", "Tensor us", "Shared us")
+    header += ("Scalar us", "L2 us", "Memory us", "Estimate us")
+    header += ("Registers", "Shared KiB", "Blocks per SM", "Waves")
     rows = [
-        (boundary, kernel, *costs(group, card, batch.windows), *occupancy(group, card))
-        for boundary in BOUNDARIES
-        for kernel, group in by_kernel(launches[boundary]).items()
+        (*key, *costs(group, batch.windows), *occupancy(group)) for key, group in groups.items()
     ]
-    total = ("total", "", *costs(every, card, batch.windows), *[""] * 5)
+    total = ("total", "", *costs(every, batch.windows), *[""] * 4)
     title = f"{card}, {mode} mode: estimates per window, in a batch of {batch.windows}"
     print_table(title, [header, *rows, total])
-    share = sum(map(CEILINGS[card].floor_s, every)) / batch.windows
-    print(f"Estimated roofline: {3600 * share:.3f} s for an hour, {1 / share:,.0f}x real time.\n")
+    window_s = (sum(one.seconds() for one in every) - hidden_s(every)) / batch.windows
+    print(f"Estimated with two backends: {window_s * 1e6:.1f} us a window.\n")
 
 
 def access_cells(lines: list[dict], space: str) -> tuple:
@@ -96,13 +96,10 @@ def access_rows(stages: Stages, models: Models, profile: Path) -> Iterator[tuple
     lines = defaultdict(list)
 
     def count(work: Work) -> None:
-        profile.write_text("")
-        work.run()
         launched = [(b, launch) for b, launches in work.launches.items() for launch in launches]
-        counted = profile.read_text().splitlines()
-        for (boundary, launch), counts in zip(launched, counted, strict=True):
+        for (boundary, launch), counts in zip(launched, profiles(work, profile), strict=True):
             kernel = launch.kernel
-            lines[boundary, kernel.name, kernel.module.label] += json.loads(counts)["lines"]
+            lines[boundary, kernel.name, kernel.module.label] += counts["lines"]
 
     drive(stages, models, "exact", batch_of(1), count)
     header = ("Boundary", "Kernel", "PTX", "Shared passes", "Passes to ideal", "Worst line")
@@ -114,7 +111,9 @@ def access_rows(stages: Stages, models: Models, profile: Path) -> Iterator[tuple
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, metavar="DIR", help="default: from the hub")
-    parser.add_argument("--card", choices=CARDS, action="append", help="default: both")
+    parser.add_argument("--card", choices=CARDS, action="append", help="default: all")
+    parser.add_argument("--mode", choices=MODES, action="append", help="default: both")
+    parser.add_argument("--precision", choices=("fp16", "int8"), default="fp16")
     parser.add_argument(
         "--accesses",
         action="store_true",
@@ -123,22 +122,26 @@ def main() -> None:
     parser.add_argument("--profile", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
 
+    cards = args.card or [card for card in CARDS if card != "H200"]
     if not args.profile:
         with tempfile.TemporaryDirectory() as folder:
             profile = f"--profile={folder}/profile"
-            gpusim = [sys.executable, Path(__file__).with_name("gpusim"), "--gpu=sm90", profile]
+            gpusim = [sys.executable, Path(__file__).with_name("gpusim"), profile]
+            gpusim += ["--gpu", ",".join(CARDS[card].simulated for card in cards)]
+            gpusim += [] if args.accesses else ["--first-block"]
             sys.exit(call([*gpusim, sys.executable, *sys.argv, profile]))
     models = Models.load(args.models)
-    for card in args.card or CARDS:
-        with Device() as device:
-            usable = [c for c in CANDIDATES if c.tier in tiers_for(CARDS[card][0])]
+    for ordinal, card in enumerate(cards):
+        with Device(ordinal) as device:
+            usable = [c for c in CANDIDATES if c.tier in device.tiers]
+            usable.sort(key=lambda c: (c.precision != args.precision, c.precision == "int8"))
             stages = first_stages(device, models, usable)
             if args.accesses:
                 title = f"{card}: the simulator's counts for one window"
                 print_table(title, access_rows(stages, models, args.profile))
             else:
-                for mode in MODES:
-                    print_costs(stages, models, card, mode)
+                for mode in args.mode or MODES:
+                    print_costs(stages, models, card, mode, args.profile)
 
 
 if __name__ == "__main__":

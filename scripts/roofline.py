@@ -9,14 +9,16 @@ from unittest.mock import patch
 
 import numpy as np
 import soundfile
+from hardware import Hardware
 
 from speakrs_py._base.storage import shipped
 from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch, stretches
 from speakrs_py.cuda.backend import BATCH_WINDOWS, CudaBackend
 from speakrs_py.cuda.boundaries import BOUNDARIES, Stage
-from speakrs_py.cuda.buffers import Allocation
+from speakrs_py.cuda.buffers import Allocation, Buffer
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Device, Stream
+from speakrs_py.cuda.kernels import Kernel
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.memory import WORKSPACE_BYTES
 from speakrs_py.cuda.plan import Plan
@@ -25,36 +27,18 @@ from speakrs_py.models import Models
 from speakrs_py.speakers.community.method import Community1
 
 
-class Ceilings(NamedTuple):
-    """Per second. Tensor operations are dense FP16."""
-
-    tensor_operations: float
-    fp32_operations: float
-    memory_bytes: float
-
-    def arithmetic_s(self, launch: Launch) -> float:
-        tensor = _has_tensor_instructions(launch.kernel.module.label)
-        return launch.operations / (self.tensor_operations if tensor else self.fp32_operations)
-
-    def memory_s(self, launch: Launch) -> float:
-        return bytes_moved(launch) / self.memory_bytes
-
-    def floor_s(self, launch: Launch) -> float:
-        return max(self.arithmetic_s(launch), self.memory_s(launch))
-
-
-# Hopper's tensor and memory rates are what a large matrix product and a large copy reach. The
-# others are from the datasheets, the A100's from that of the SXM card with 80 GB.
-CEILINGS = {
-    "H100": Ceilings(798e12, 67e12, 3.0e12),
-    "H200": Ceilings(798e12, 67e12, 4.3e12),
-    "A100": Ceilings(312e12, 19.5e12, 2.039e12),
-}
+def floor_s(launch: Launch, card: Hardware) -> float:
+    arithmetic_s = launch.operations / card.peak(instructions(launch.kernel).values())
+    return max(arithmetic_s, bytes_moved(launch) / card.memory_bytes_per_s)
 
 
 @cache
-def _has_tensor_instructions(module: str) -> bool:
-    return "mma.sync" in (text := (shipped("ptx") / module).read_text()) or "wgmma." in text
+def instructions(kernel: Kernel) -> dict[int, str]:
+    """A kernel's PTX, by line."""
+    text = (shipped("ptx") / kernel.module.label).read_text()
+    start = text.index(f".entry {kernel.name}(")
+    lines = text[start:].split(".entry ")[1].splitlines()
+    return dict(enumerate(map(str.strip, lines), text.count("\n", 0, start) + 1))
 
 
 def bytes_moved(launch: Launch) -> int:
@@ -114,10 +98,9 @@ def drive(
             run(plan, stream)
 
     workspace = Allocation(device, WORKSPACE_BYTES)
-    # The backend reads results even of plans that did not run, and zeros are not an overflow.
-    device.call("cuMemsetD8Async", workspace.address, 0, WORKSPACE_BYTES, device.transfers.handle)
-    device.transfers.wait()
-    with patch.object(Plan, "run", intercept):
+    # The backend reads results even of plans that did not run whole, and zeros are no overflow.
+    zeros = patch.object(Buffer, "read", lambda buffer: np.zeros(buffer.length, buffer.dtype))
+    with patch.object(Plan, "run", intercept), zeros:
         backend = _AllSpeechBackend(device, lambda _: noting, "auto", workspace)
         Community1(models.speaker, mode).hear_windows(backend, batch)
     workspace.release()

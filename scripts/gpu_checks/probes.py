@@ -15,8 +15,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import soundfile
+from hardware import CARDS
 from replay import long_analysis
-from roofline import CEILINGS, Work, batch_of, by_kernel, drive
+from roofline import Work, batch_of, by_kernel, drive, floor_s
 
 from gpu_checks import ROOT, TOOLS
 from speakrs_py import Pipeline
@@ -91,7 +92,7 @@ def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
     """Each boundary and each kernel of one batch, alone on the card, beside its roofline."""
     models, batch = Models.load(folder), batch_of(1) if rehearsal else batch_of()
     device = Device(0)
-    ceilings = next((name for name in CEILINGS if name in device.name), "H100")
+    ceilings = next((name for name in CARDS if name in device.name), "H100")
     rows: dict[tuple[str, str], Counter] = defaultdict(Counter)
 
     def measure(work: Work) -> None:
@@ -100,7 +101,7 @@ def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
                 work.run()  # a replay reads what this leaves, and may spoil it
                 rows[boundary, kernel].update(
                     measured_s=_replay_s(group, work.stream, 1 if rehearsal else 10),
-                    roofline_s=sum(map(CEILINGS[ceilings].floor_s, group)),
+                    roofline_s=sum(floor_s(launch, CARDS[ceilings]) for launch in group),
                 )
         work.run()
 

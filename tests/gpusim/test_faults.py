@@ -175,3 +175,13 @@ def test_the_profile_counts_bank_conflicts_and_sectors(tmp_path):
         (BODY_LINE + 3, "global", 1, 4, 4),
         (BODY_LINE + 4, "global", 1, 16, 4),
     ]
+
+
+def test_the_first_block_alone_counts_each_warps_lines_and_takes_its_share(tmp_path):
+    body = """sub.u64 %d1, %y, %d0; setp.ne.u32 %p0, %t, 0; @%p0 bra done;
+        take: atom.global.add.u32 %r1, [%d1], 1; setp.lt.u32 %p1, %r1, 40; @%p1 bra take;
+        done: bar.sync 0;"""
+    options = f"--first-block --profile {tmp_path / 'counts'}"
+    simulate(options, run, kernel(body), *np.zeros((2, 256), np.int32), grid=4, threads=64)
+    runs = json.loads((tmp_path / "counts").read_text())["runs"]
+    assert runs[-4:-1] == [[BODY_LINE, 1, 1], [BODY_LINE + 1, 11, 0], [BODY_LINE + 2, 1, 1]]

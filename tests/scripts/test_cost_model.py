@@ -27,19 +27,23 @@ def number(cell):
 
 
 def test_costs_per_window_are_those_worked_out_from_the_networks_shapes(standin):
-    exact, fast = tables(standin, "--card=H100")
+    exact, fast = tables(standin, "--card=A100")
     resnet = [number(row["MFLOP"]) for key, row in exact.items() if key[0] == "resnet"]
     assert sum(resnet) == pytest.approx(45_300, rel=0.01)
 
     # The stem is bound by memory: it reads 998 x 80 floats, and writes 32 halves for each.
     stem, pixels = exact["resnet", "stem"], 998 * 80
     assert number(stem["MB"]) == pytest.approx(pixels * (4 + 2 * 32) / 1e6, rel=0.03)
-    assert number(stem["Roofline us"]) == pytest.approx(number(stem["MB"]) / 3.0, rel=0.01)
+    assert number(stem["Memory us"]) == pytest.approx(number(stem["MB"]) / 1.75, rel=0.07)
 
-    widest = exact["resnet", "square_128"]
-    assert number(widest["Roofline us"]) == pytest.approx(number(widest["MFLOP"]) / 798, rel=0.01)
+    # The products that the simulator counts are the useful ones, and those on the images' zeros.
+    widest = max(exact, key=lambda key: key[0] == "resnet" and number(exact[key]["MFLOP"]))
+    assert 1 < number(exact[widest]["Tensor us"]) / (number(exact[widest]["MFLOP"]) / 312) < 1.1
+    for row in exact.values():
+        units = [number(cell) for name, cell in row.items() if name.endswith(" us")]
+        assert max(units) == number(row["Estimate us"])
     # In fast mode 64 windows share a trunk of 73 s.
-    shared = number(fast["resnet", "square_128"]["MFLOP"]) / number(widest["MFLOP"])
+    shared = number(fast[widest]["MFLOP"]) / number(exact[widest]["MFLOP"])
     assert shared == pytest.approx(73 / (64 * 10), rel=0.01)
 
 

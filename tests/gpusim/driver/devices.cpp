@@ -14,6 +14,9 @@ constexpr Card CARDS[] = {
     {"sm80", "Simulated GeForce RTX 3060", 86, 28, 1536, 16, 100 << 10, 99 << 10, 2304 << 10,
      12ul << 30},
     {"sm90", "Simulated H100", 90, 132, 2048, 32, 228 << 10, 227 << 10, 50 << 20, 80ul << 30},
+    {"a100", "Simulated A100", 80, 108, 2048, 32, 164 << 10, 163 << 10, 40 << 20, 80ul << 30},
+    {"4090", "Simulated GeForce RTX 4090", 89, 128, 1536, 24, 100 << 10, 99 << 10, 72 << 20,
+     24ul << 30},
 };
 
 std::atomic<bool> initialised, forked;
@@ -202,7 +205,8 @@ EXPORT cuDeviceTotalMem_v2(size_t* bytes, int ordinal) {
 EXPORT cuDeviceCanAccessPeer(int* can, int ordinal, int peer) {
     return guarded(__func__, [&] {
         int capability = device_at(ordinal).card.capability;
-        *can = ordinal != peer && capability == device_at(peer).card.capability && capability != 86;
+        *can = ordinal != peer && capability == device_at(peer).card.capability &&
+               !strstr(device_at(peer).card.name, "GeForce");
     });
 }
 

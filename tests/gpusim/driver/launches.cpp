@@ -71,7 +71,8 @@ void append_profile(const std::string& path, const Launch& launch, const Profile
     std::string line = format(R"({"kernel": "%s", "grid": [%u, %u, %u], "threads": %lu, "lines": )",
                               launch.kernel->name.c_str(), launch.grid[0], launch.grid[1],
                               launch.grid[2], volume(launch.block)) +
-                       profile.json_lines() + "}\n";
+                       profile.json_lines() + ", \"runs\": " + profile.json_runs(*launch.kernel) +
+                       "}\n";
     int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0644);
     bool written = write(file, line.data(), line.size()) == ssize_t(line.size());
     close(file);
@@ -99,7 +100,8 @@ void enqueue_launch(Device& device, void* handle, Dim3 grid, Dim3 block, u32 sha
                   std::vector<char>(kernel.parameter_bytes),
                   cooperative,
                   device.number,
-                  number_option("SEED")};
+                  number_option("SEED"),
+                  !option("FIRST_BLOCK").empty()};
     check_limits(device.card, function, launch);
     require(values || kernel.parameters.empty(), INVALID_VALUE,
             "the kernel's parameters are missing");

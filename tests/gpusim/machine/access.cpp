@@ -101,6 +101,9 @@ void atomic(Warp& warp, const Op& op, Mask lanes) {
     ACTIVE_LANES(lane, lanes) {
         u32* word = reinterpret_cast<u32*>(at[lane]);
         u32 old = __atomic_load_n(word, __ATOMIC_RELAXED), value = warp.reg(arg[2])[lane];
+        // A block that runs alone takes only its share from a counter.
+        if (const Launch& launch = *warp.block->launch; launch.first_block_only)
+            value *= volume(launch.grid);
         while (!__atomic_compare_exchange_n(word, &old, combine(old, value), true, __ATOMIC_SEQ_CST,
                                             __ATOMIC_RELAXED))
             continue;

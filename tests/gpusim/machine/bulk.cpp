@@ -31,6 +31,9 @@ struct Thread {
     void check(bool condition, const char* cause) const {
         if (!condition) fault(warp, op, lane, ILLEGAL_INSTRUCTION, cause);
     }
+    void tally(const char* space, u64 amount) const {
+        if (Profile* profile = warp.block->profile) profile->add(op, space, amount, amount);
+    }
     Mbarrier& mbarrier(u32 address, bool initialised = true) const {
         auto& barrier = *reinterpret_cast<Mbarrier*>(at(Space::shared, address, 8, 8));
         check(!initialised || barrier.tag == Mbarrier::VALID, "the mbarrier is not initialised");
@@ -46,6 +49,7 @@ void each_thread(Warp& warp, const Op& op, Mask lanes) {
 void initialise(Thread thread) {
     u32 count = thread.value(2);
     thread.check(count && count < 1 << 20, "an mbarrier counts 1 to 2^20 - 1 arrivals");
+    thread.tally("mbarrier", count);
     thread.mbarrier(thread.shared(0), false) = {Mbarrier::VALID, 0, count, count, 0};
 }
 
@@ -92,6 +96,7 @@ using Pieces = std::vector<Piece>;
 
 Pieces linear_pieces(Thread thread, u32 shared, u64 global, u32 bytes) {
     thread.check(bytes % 16 == 0, "a bulk copy moves a multiple of 16 bytes");
+    thread.tally("bulk", bytes);
     return {{thread.at(Space::shared, shared, bytes, 16),
              thread.at(Space::global, global, bytes, 16), bytes, bytes}};
 }

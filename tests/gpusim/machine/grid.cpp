@@ -162,10 +162,20 @@ u64 host_cores() {
     return sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
 }
 
+void run_first_block(const Launch& launch, Profile* profile) {
+    Runner runner(launch, profile, 0);
+    if (profile)
+        profile->runs.assign(runner.block.warps.size(),
+                             std::vector<u32>(launch.kernel->ops.size()));
+    runner.start(0);
+    while (runner.step()) continue;
+}
+
 }  // namespace
 
 void run_grid(const Launch& launch, Profile* profile) {
     if (launch.cooperative) return run_cooperative(launch, profile);
+    if (launch.first_block_only) return run_first_block(launch, profile);
     u64 blocks = volume(launch.grid);
     std::atomic<u64> next_place = 0;
     std::mutex mutex;

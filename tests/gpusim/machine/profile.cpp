@@ -32,8 +32,12 @@ void Profile::count(const Op& op, bool shared, const char* base, char* const* po
         actual = units_touched(base, pointers, lanes, 0, 32, 32).size();
         ideal = (units_touched(base, pointers, lanes, 0, 32, bytes).size() * bytes + 31) / 32;
     }
+    add(op, shared ? "shared" : "global", actual, ideal);
+}
+
+void Profile::add(const Op& op, std::string_view space, u64 actual, u64 ideal) {
     std::lock_guard lock(mutex);
-    Counts& counts = lines[{op.line, shared}];
+    Counts& counts = lines[{op.line, space}];
     counts = {counts.requests + 1, counts.actual + actual, counts.ideal + ideal};
 }
 
@@ -42,7 +46,18 @@ std::string Profile::json_lines() const {
     for (auto& [key, counts] : lines)
         json +=
             format(R"(%s{"line": %u, "space": "%s", "requests": %lu, "actual": %lu, "ideal": %lu})",
-                   json.empty() ? "" : ", ", key.first, key.second ? "shared" : "global",
-                   counts.requests, counts.actual, counts.ideal);
+                   json.empty() ? "" : ", ", key.first, key.second.data(), counts.requests,
+                   counts.actual, counts.ideal);
+    return "[" + json + "]";
+}
+
+std::string Profile::json_runs(const Kernel& kernel) const {
+    std::string json;
+    for (size_t i = 0; !runs.empty() && i < kernel.ops.size(); i++) {
+        if (i && kernel.ops[i].line == kernel.ops[i - 1].line) continue;
+        json += (i ? ", [" : "[") + std::to_string(kernel.ops[i].line);
+        for (auto& warp : runs) json += "," + std::to_string(warp[i]);
+        json += "]";
+    }
     return "[" + json + "]";
 }

@@ -31,9 +31,12 @@ enum class Outcome { stuck, moved, gave_way };
 Outcome follow(Warp& warp, const Op* start, Mask lanes, const Op* stop) {
     const Op* ops = warp.block->launch->kernel->ops.data();
     Outcome outcome = Outcome::stuck;
+    Profile* profile = warp.block->profile;
+    u32* runs = profile && !profile->runs.empty() ? profile->runs[warp.index].data() : nullptr;
     for (const Op* op = start;; outcome = Outcome::moved) {
         if (op == stop) return add_path(warp, op, lanes), outcome;
         Mask running = lanes & (warp.predicate(op->guard) ^ op->guard_flip);
+        if (runs) runs[op - ops]++;
         if (!running) {
             op++;
         } else if (op->flow == Flow::plain || (op->flow == Flow::aligned && running == ALL_LANES)) {
@@ -53,6 +56,7 @@ Outcome follow(Warp& warp, const Op* start, Mask lanes, const Op* stop) {
         } else {
             warp.stalled = companions(warp, *op, running) & ~running;
             if (!warp.stalled) op->run(warp, *op, running);
+            if (warp.stalled && runs) runs[op - ops]--;
             if (warp.stalled) return add_path(warp, op, lanes, true), outcome;
             if (op->flow == Flow::poll) return add_path(warp, op + 1, lanes, true), Outcome::moved;
             if (op->flow == Flow::signal) return add_path(warp, op + 1, lanes), Outcome::gave_way;

@@ -19,6 +19,7 @@ struct Launch {
     bool cooperative;
     int device;
     u64 seed;
+    bool first_block_only;
 };
 
 // Runs every block, and throws the first fault. `profile` may be null.
