@@ -8,11 +8,9 @@ import numpy as np
 
 from speakrs_py._base.integers import ceil_div
 from speakrs_py._base.parallel import in_parallel, workers
-from speakrs_py.models import resnet
 from speakrs_py.models.backend import Spans
-from speakrs_py.models.network import Network
 from speakrs_py.models.resnet import TRUNK_CHANNELS, TRUNK_FRAMES, TRUNK_ROWS, TRUNK_STRIDE
-from speakrs_py.models.runtime import Sessions
+from speakrs_py.models.runtime import Run
 
 _TRUNK_REACH = 14  # how many trunk frames to each side the ResNet34 sees
 _PIECE_FRAMES = 500  # the most trunk frames in one task, which bounds its memory
@@ -28,17 +26,17 @@ class _TrunkPiece(NamedTuple):
 
 
 def embed_spans(
-    sessions: Sessions, network: Network, fbank: np.ndarray, spans: Sequence[Spans]
+    run_trunk: Run, run_pool: Run, fbank: np.ndarray, spans: Sequence[Spans]
 ) -> list[np.ndarray]:
     def fill(piece: _TrunkPiece) -> None:
         first, last = max(0, piece.start - _TRUNK_REACH), piece.end + _TRUNK_REACH
         features = piece.features[None, first * TRUNK_STRIDE : last * TRUNK_STRIDE]
-        (trunk,) = sessions.run(network, resnet.trunk, features)
+        (trunk,) = run_trunk(features)
         piece.trunk[piece.start : piece.end] = trunk[piece.start - first : piece.end - first]
 
     def pool(trunk: np.ndarray, span: int, offset: int, masks: np.ndarray) -> np.ndarray:
         window = trunk[None, span, offset : offset + TRUNK_FRAMES]
-        return sessions.run(network, resnet.pool, window, masks[None])[0]
+        return run_pool(window, masks[None])[0]
 
     trunks, pieces = [], []
     for group in spans:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 Session: TypeAlias = onnxruntime.InferenceSession
+Run: TypeAlias = Callable[..., np.ndarray]  # `Sessions.run`, for one graph
 
 
 def open_session(model: bytes | Path, threads: int) -> Session:
