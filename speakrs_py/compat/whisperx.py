@@ -1,12 +1,16 @@
-"""WhisperX's `DiarizationPipeline`."""
+"""WhisperX's `DiarizationPipeline` and `assign_word_speakers`."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from speakrs_py._base.extras import require
 from speakrs_py.audio.windows import SAMPLE_RATE
-from speakrs_py.compat.pyannote import CHECKPOINT, Pipeline
+from speakrs_py.compat.parameters import COMMUNITY_1
+from speakrs_py.compat.pyannote import Pipeline
 
 
 class DiarizationPipeline:
@@ -14,7 +18,7 @@ class DiarizationPipeline:
         self,
         model_name: str | None = None,
         token: str | bool | None = None,
-        device: object = "auto",
+        device: object = None,
         cache_dir: str | os.PathLike[str] | None = None,
         *,
         use_auth_token: str | bool | None = None,
@@ -23,11 +27,12 @@ class DiarizationPipeline:
     ) -> None:
         require("whisperx", "pandas", "pyannote.core")
         self.model = Pipeline.from_pretrained(
-            model_name or CHECKPOINT,
+            model_name or COMMUNITY_1,
             cache_dir=cache_dir,
             models=models,
             speaker_model=speaker_model,
-        ).to(device or "auto")
+        ).to(device)
+        self.model.legacy = False
 
     def __call__(
         self,
@@ -64,3 +69,40 @@ class DiarizationPipeline:
         return table, dict(
             zip(annotation.labels(), output.speaker_embeddings.tolist(), strict=True)
         )
+
+
+def assign_word_speakers(
+    diarize_df: Any,
+    transcript_result: dict[str, Any],
+    speaker_embeddings: dict[str, list[float]] | None = None,
+    fill_nearest: bool = False,
+) -> dict[str, Any]:
+    """Gives each segment and timed word the "speaker" who talks longest during it, in place.
+
+    Where nobody talks it gets none, or with `fill_nearest` that of the nearest turn, by middles.
+    """
+    segments = transcript_result.get("segments")
+    if not segments or diarize_df is None or diarize_df.empty:
+        return transcript_result
+    table = diarize_df.sort_values("start", kind="stable")
+    starts, ends, speakers = table.start.to_numpy(), table.end.to_numpy(), table.speaker.tolist()
+    reaches, middles = np.maximum.accumulate(ends), (starts + ends) / 2
+
+    def assign(said: dict[str, Any], start: float, end: float) -> None:
+        talk: dict[str, float] = defaultdict(float)
+        for turn in range(reaches.searchsorted(start, "right"), starts.searchsorted(end)):
+            if (seconds := min(ends[turn], end) - max(starts[turn], start)) > 0:
+                talk[speakers[turn]] += seconds
+        if talk:
+            said["speaker"] = max(talk, key=talk.__getitem__)
+        elif fill_nearest:
+            said["speaker"] = speakers[abs(middles - (start + end) / 2).argmin()]
+
+    for segment in segments:
+        assign(segment, segment.get("start", 0), segment.get("end", 0))
+        for word in segment.get("words", ()):
+            if "start" in word:
+                assign(word, word["start"], word.get("end", word["start"]))
+    if speaker_embeddings is not None:
+        transcript_result["speaker_embeddings"] = speaker_embeddings
+    return transcript_result
