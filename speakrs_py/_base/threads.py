@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable, Iterable
 from functools import cache
 
+import loky
+
 _PREFIX = "speakrs-"
+_granted = cache(loky.cpu_count)
 
 
 def start(role: str, target: Callable[..., None], *args: object) -> threading.Thread:
@@ -33,10 +36,3 @@ def cores() -> int:
     """How many this process may use: by its affinity, its container's quota and OMP_NUM_THREADS."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(_granted(), int(asked)) if asked.isdecimal() and int(asked) else _granted()
-
-
-@cache
-def _granted() -> int:
-    from loky import cpu_count
-
-    return cpu_count()

@@ -26,7 +26,7 @@ def open_engines(models: Models, settings: Settings) -> list[Engine]:
 
     from speakrs_py.cpu.backend import CpuBackend  # a GPU needs no ONNX Runtime
 
-    return [Engine("cpu", [CpuBackend(models)])]
+    return [Engine("cpu", [CpuBackend(models, settings.precision)])]
 
 
 def _open_gpus(models: Models, settings: Settings) -> list[Engine]:

@@ -75,6 +75,34 @@ def test_a_program_exits_cleanly_with_work_under_way_and_a_pipe_that_never_ends(
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "closed", "")
 
 
+@pytest.mark.parametrize(
+    "start", ["next(results)", "threading.Thread(target=list, args=[results], daemon=True).start()"]
+)
+def test_a_program_exits_in_silence_while_a_slow_decoder_holds_a_resampler(start):
+    program = f"""if True:
+        import time
+        from support.fake_cards import *
+        from speakrs_py.audio.arrays import ArrayDecoder
+        begun, blocks = threading.Event(), ArrayDecoder.blocks
+        def slow(decoder):
+            yield from blocks(decoder)
+            while decoder.rate != RATE:
+                begun.set()
+                time.sleep(0.01)
+                yield talk((1, 0.001))[:, None]
+        ArrayDecoder.blocks = slow
+        pipeline = fake_pipeline()
+        results = pipeline.map([(talk((1, 2)), 22_050), (talk((1, 2)), RATE)], ordered=False)
+        {start}
+        assert begun.wait(PATIENCE_S)
+    """
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @needs_fork
 def test_a_fork_after_cuda_started_says_to_use_spawn():
     with fake_pipeline(card(name="cuda:0")) as pipeline:
