@@ -136,6 +136,29 @@ def test_float_arithmetic_matches_numpy():
 
 
 @simulated()
+def test_conversions_to_bytes_and_their_products_match_numpy():
+    x = np.append(FLOATS, np.float32([1.5, 126.5, 127.5, -128.5, -129, 254.5, 255.5]))
+    values, words = [-(2**31), -129, -128, -1, 0, 127, 128, 255, 256], integers(32, False)
+    for sign, dtype in {"s": np.int8, "u": np.uint8}.items():
+        limits = np.iinfo(dtype).min, np.iinfo(dtype).max
+
+        def clipped(*values, limits=limits):
+            return np.clip(values, *limits).astype(np.uint8).tobytes()
+
+        def packed(a, b, c):
+            return int.from_bytes(clipped(b, a), "little") | c << 16
+
+        rounded = floats(f"cvt.rni.sat.{sign}8.f32", "ww", x).view("i4")
+        np.testing.assert_array_equal(rounded, np.nan_to_num(np.rint(x)).clip(*limits))
+        check_integers(f"cvt.pack.sat.{sign}8.s32.b32", "wwww", packed, values, values, words[7:9])
+
+        def dot(a, b, c, dtype=dtype):
+            return np.uint32([a]).view(dtype).astype(int) @ np.uint32([b]).view(np.int8) + c
+
+        check_integers(f"dp4a.{sign}32.s32", "wwww", dot, words, words, [-5])
+
+
+@simulated()
 def test_half_precision_matches_numpy():
     np.seterr(all="ignore")
     a, b = (grid.ravel() for grid in np.meshgrid(FLOATS, FLOATS))
@@ -146,7 +169,11 @@ def test_half_precision_matches_numpy():
     np.testing.assert_array_equal(floats("cvt.rn.f16.f32", "hw", b).view("f2")[::2], pairs[::2])
     np.testing.assert_array_equal(floats("cvt.f32.f16", "wh", pairs).view("f4"), pairs)
     others = np.roll(pairs, 3)
-    for op, expected in {"add": np.add, "mul": np.multiply, "max": np.fmax}.items():
+    fused = floats("fma.rn.relu.f16x2", "wwww", *(v.view("u4") for v in (pairs, others, -pairs)))
+    expected = np.maximum(pairs.astype(float) * others - pairs, 0).astype("f2")
+    np.testing.assert_array_equal(fused.view("f2"), expected)
+    binary = {"add": np.add, "mul": np.multiply, "max": np.fmax, "max.NaN": np.maximum}
+    for op, expected in binary.items():
         result = floats(f"{op}.f16x2", "www", pairs.view("u4"), others.view("u4")).view("f2")
         np.testing.assert_array_equal(result, expected(pairs, others))
 

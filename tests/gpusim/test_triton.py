@@ -23,13 +23,13 @@ def factors(m=M, n=N, k=K, dtype=np.float16):
     return a.astype(dtype), b.astype(dtype), a @ b
 
 
-def build_masked(kernels, capability, element="fp16"):
-    types = [f"*{element}", f"*{element}", "*fp32", "i32", "i32", "i32"]
+def build_masked(kernels, capability, element="fp16", sums="fp32"):
+    types = [f"*{element}", f"*{element}", f"*{sums}", "i32", "i32", "i32"]
     return kernels.build(kernels.masked, capability, types, **TILE)
 
 
-def run_masked(gpu, ptx, shared, a, b):
-    args = a, b, np.zeros((M, N), np.float32), *np.int32([M, N, K]), *SCRATCH
+def run_masked(gpu, ptx, shared, a, b, sums=np.float32):
+    args = a, b, np.zeros((M, N), sums), *np.int32([M, N, K]), *SCRATCH
     shape = {"grid": (2, 2), "threads": 128, "shared": shared}
     return simulate(f"--gpu {gpu}", run, ptx, *args, name="masked", **shape)[2]
 
@@ -49,18 +49,50 @@ def test_a_matrix_product_matches_numpy(kernels, capability, element, instructio
     np.testing.assert_array_equal(run_masked(f"sm{capability}", ptx, shared, a, b), product)
 
 
-def test_two_m16n8k8_make_one_m16n8k16(kernels):
-    def halves(match):
-        d, a, b, c = (re.findall(r"%\w+", vector) for vector in match.groups())
-        steps = (d, a[:2], b[:1], c), (d, a[2:], b[1:], d)
-        operands = (", ".join("{" + ", ".join(vector) + "}" for vector in step) for step in steps)
-        return " ".join(f"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {o};" for o in operands)
+def in_smaller_steps(ptx, shape):
+    """Each mma as two for the halves of K, and for m8 as two more for the halves of M."""
 
-    ptx, shared = build_masked(kernels, 80)
-    ptx = re.sub(r"mma\.sync\S+" + r"\s*\{(.*?)\},?" * 4 + ";", halves, ptx)
-    assert "m16n8k8" in ptx and "m16n8k16" not in ptx
+    def halves(vector):
+        return vector[: len(vector) // 2], vector[len(vector) // 2 :]
+
+    def split(match):
+        d, a, b, c = (re.findall(r"[%\w]+", vector) for vector in match.groups()[1:])
+        steps = list(zip((d, d), halves(a), halves(b), (c, d), strict=True))
+        if shape.startswith("m8"):
+            steps = [
+                (halves(d)[i], [a[i]], b, halves(c)[i]) for d, a, b, c in steps for i in (0, 1)
+            ]
+        operands = (", ".join("{" + ", ".join(vector) + "}" for vector in step) for step in steps)
+        return " ".join(f"mma.sync.aligned.{shape}{match[1]} {o};" for o in operands)
+
+    ptx, count = re.subn(r"mma\.sync\.aligned\.\w+(\S+)" + r"\s*\{(.*?)\},?" * 4 + ";", split, ptx)
+    assert count
+    return ptx
+
+
+@pytest.mark.parametrize("sums", ["fp32", "fp16"])
+def test_products_of_halves_match_numpy_in_both_shapes(kernels, sums):
+    ptx, shared = build_masked(kernels, 80, sums=sums)
+    assert f"m16n8k16.row.col.f{sums[2:]}.f16.f16" in ptx
     a, b, product = factors()
-    np.testing.assert_array_equal(run_masked("sm80", ptx, shared, a, b), product)
+    for text in (ptx, in_smaller_steps(ptx, "m16n8k8")):
+        found = run_masked("sm80", text, shared, a, b, sums.replace("fp", "float"))
+        np.testing.assert_array_equal(found, product)
+
+
+@pytest.mark.parametrize(
+    ("shape", "signs"), [(None, "ss"), (None, "uu"), ("m16n8k16", "su"), ("m8n8k16", "us")]
+)
+def test_products_of_bytes_match_numpy_in_every_shape(kernels, shape, signs):
+    ptx, shared = build_masked(kernels, 80, "i8", "i32")
+    assert "m16n8k32.row.col.satfinite.s32.s8.s8" in ptx
+    # No sum here comes near 2^31, where the two would differ.
+    ptx = ptx.replace(".satfinite.s32.s8.s8", ".s32.{}8.{}8".format(*signs))
+    random, types = np.random.default_rng(0), {"s": np.int8, "u": np.uint8}
+    a, b = (random.integers(0, 256, size, np.uint8) for size in ((M, K), (K, N)))
+    product = a.view(types[signs[0]]).astype(int) @ b.view(types[signs[1]])
+    ptx = in_smaller_steps(ptx, shape) if shape else ptx
+    np.testing.assert_array_equal(run_masked("sm80", ptx, shared, a, b, np.int32), product)
 
 
 @pytest.mark.parametrize("wait", [r"cp.async.wait_group\s+\d+;", r"bar.sync\s+0;"])

@@ -16,12 +16,12 @@ from triton.experimental.gluon.language.nvidia import hopper
 def masked(a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
-    total = tl.zeros((BM, BN), tl.float32)
+    total = tl.zeros((BM, BN), c.dtype.element_ty)
     for start in range(0, k, BK):
         inner = start + tl.arange(0, BK)
-        left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0.0)
-        right = tl.load(b + inner[:, None] * n + columns, (columns < n) & (inner[:, None] < k), 0.0)
-        total = tl.dot(left, right, total, input_precision="ieee")
+        left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0)
+        right = tl.load(b + inner[:, None] * n + columns, (columns < n) & (inner[:, None] < k), 0)
+        total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 

@@ -284,10 +284,35 @@ void define_float() {
     floating("cvt.rzi", [](float a) { return std::trunc(a); }, ".f32.f32");
     floating("cvt.rmi", [](float a) { return std::floor(a); }, ".f32.f32");
     floating("cvt.rpi", [](float a) { return std::ceil(a); }, ".f32.f32");
-    floating("cvt.rni", [](float a) { return saturate<s32>(std::nearbyint(a)); }, ".s32.f32");
+    floating(
+        "cvt.rni cvt.rni.sat", [](float a) { return saturate<s32>(std::nearbyint(a)); },
+        ".s32.f32");
     floating("cvt.rzi", [](float a) { return saturate<s32>(a); }, ".s32.f32");
     floating("cvt.rmi", [](float a) { return saturate<s32>(std::floor(a)); }, ".s32.f32");
     floating("cvt.rzi", [](float a) { return saturate<u32>(a); }, ".u32.f32");
+}
+
+template <class A, class B>
+void define_dot_product() {
+    lanewise("dp4a", suffix<A>().substr(0, 2) + "32" + suffix<B>().substr(0, 2) + "32",
+             [](u32 a, u32 b, u32 sum) {
+                 for (int shift = 0; shift < 32; shift += 8) sum += A(a >> shift) * B(b >> shift);
+                 return sum;
+             });
+}
+
+template <class T>
+void define_bytes() {
+    static auto clamp = [](s32 a) {
+        return T(std::clamp<s32>(a, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+    };
+    std::string type = suffix<T>();
+    lanewise("cvt.rni cvt.rni.sat", type + ".f32",
+             [](float a) { return saturate<T>(std::nearbyint(a)); });
+    lanewise("cvt.sat", type + ".s32", [](s32 a) { return clamp(a); });
+    lanewise("cvt.pack.sat", type + ".s32.b32",
+             [](s32 a, s32 b, u32 c) { return c << 16 | u8(clamp(a)) << 8 | u8(clamp(b)); });
+    define_dot_product<T, u8>(), define_dot_product<T, s8>();
 }
 
 // FP16 instructions work a host vector at a time. `function` takes the first and the last source.
@@ -317,7 +342,21 @@ void half_pairs(std::string_view names, int target, F function) {
     for (auto type : {".f16", ".f16x2"}) vectorwise(names, type, "Www", target, both);
 }
 
+// The variant asks for a ReLU. It rounds twice, so it may differ from a card in the last bit.
+void fused_half_pairs(Warp& warp, const Op& op, Mask lanes) {
+    Words result[VECTORS] = {};
+    for (int i = 0; i < 2 * VECTORS; i++) {
+        int v = i / 2, shift = i % 2 * 16;
+        auto source = [&](int arg) { return from_half(warp.reg<Words>(op.arg[arg])[v] >> shift); };
+        Floats sum = source(1) * source(2) + source(3);
+        result[v] |= to_half(op.variant ? sum <= 0 ? Floats{} : sum : sum) << shift;
+    }
+    assign(warp, op.arg[0], lanes, [&](int lane) { return reinterpret_cast<u32*>(result)[lane]; });
+}
+
 void define_half() {
+    define("fma.rn.f16x2", {"Wwww", fused_half_pairs});
+    define("fma.rn.relu.f16x2", {"Wwww", fused_half_pairs, Flow::plain, 80, 1});
     static auto round = [](Words a) { return to_half(Floats(a)); };
     static auto relu = [](Words a) {
         return to_half(Floats(a) <= 0 ? Floats{} : Floats(a));
@@ -332,6 +371,7 @@ void define_half() {
     half_pairs("add add.rn", 75, [](Floats a, Floats b) { return a + b; });
     half_pairs("sub sub.rn", 75, [](Floats a, Floats b) { return a - b; });
     half_pairs("mul mul.rn", 75, [](Floats a, Floats b) { return a * b; });
+    half_pairs("max.NaN", 80, [](Floats a, Floats b) { return (a > b) | (a != a) ? a : b; });
     half_pairs("max", 80, [](Floats a, Floats b) { return larger(a, b); });
 }
 
@@ -354,6 +394,7 @@ void define_arithmetic() {
         define_conversions<s64>();
     define_bit_fields();
     define_float();
+    define_bytes<u8>(), define_bytes<s8>();
     define_half();
     define_address_conversions();
     define("unpack.b32", {"WWw", unpack<u32>});

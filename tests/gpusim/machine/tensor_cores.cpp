@@ -1,5 +1,5 @@
 // mma, wgmma, ldmatrix and stmatrix. All work on 8 x 8 tiles of FP16: a register holds one, row by
-// row, so lane 4 * row + j holds columns 2j and 2j + 1.
+// row, so lane 4 * row + j holds columns 2j and 2j + 1. A register of bytes is two such tiles.
 #include "bulk.h"
 #include "vectors.h"
 #include "warp.h"
@@ -28,8 +28,8 @@ struct Tile {
     return __builtin_shuffle(Floats{at[0], at[8], at[16], at[24]}, LANES % 4);
 }
 
-// sums (16 x 8, four registers) += a (16 x 8 STEPS) times the transpose of b (8 x 8 STEPS).
-template <int STEPS>
+// sums (8 DOWN x 8, in registers) += a (8 DOWN x 8 STEPS) times the transpose of b (8 x 8 STEPS).
+template <int STEPS, int DOWN = 2>
 [[gnu::always_inline]] inline void multiply(Floats (&sums)[4][VECTORS], const Tile* a,
                                             const Tile* b) {
 #pragma GCC unroll 16
@@ -38,10 +38,10 @@ template <int STEPS>
         Floats even = alternate_rows(b[step].values[parity], 0, j);
         Floats odd = alternate_rows(b[step].values[parity], 1, j);
 #pragma GCC unroll 16
-        for (int i = 0; i < 2 * VECTORS; i++) {
+        for (int i = 0; i < DOWN * VECTORS; i++) {
             int half = i / VECTORS, v = i % VECTORS;
             Floats rows =
-                __builtin_shuffle(a[2 * step + half].values[parity][v], LANES / 4 * 4 + j);
+                __builtin_shuffle(a[DOWN * step + half].values[parity][v], LANES / 4 * 4 + j);
             sums[2 * half][v] += rows * even;
             sums[2 * half + 1][v] += rows * odd;
         }
@@ -57,6 +57,53 @@ void mma(Warp& warp, const Op& op, Mask) {
         std::copy_n(warp.reg<Floats>(op.arg[4 + 3 * STEPS + i]), VECTORS, sums[i]);
     multiply<STEPS>(sums, tiles, tiles + 2 * STEPS);
     for (int i = 0; i < 4; i++) std::copy_n(sums[i], VECTORS, warp.reg<Floats>(op.arg[i]));
+}
+
+// The sums are rounded to FP16 once for each instruction.
+template <int STEPS>
+void mma_to_halves(Warp& warp, const Op& op, Mask) {
+    Tile tiles[3 * STEPS + 2];
+    for (int i = 0; i < 3 * STEPS + 2; i++) tiles[i] = Tile(warp.reg(op.arg[2 + i]));
+    Floats sums[4][VECTORS];
+    memcpy(sums, tiles + 3 * STEPS, sizeof sums);
+    multiply<STEPS>(sums, tiles, tiles + 2 * STEPS);
+    for (int i = 0; i < 2 * VECTORS; i++) {
+        int half = i / VECTORS, v = i % VECTORS;
+        warp.reg<Words>(op.arg[half])[v] =
+            to_half(sums[2 * half][v]) | to_half(sums[2 * half + 1][v]) << 16;
+    }
+}
+
+// Bytes 2 * pair and 2 * pair + 1 of each word. Both operands get the same order of columns.
+Tile tile_of_bytes(const Words* words, int pair, bool is_signed) {
+    Tile tile;
+    for (int i = 0; i < 2 * VECTORS; i++) {
+        Words top = words[i / 2] << (24 - 16 * pair - 8 * (i % 2));
+        Integers value = is_signed ? Integers(top) >> 24 : Integers(top >> 24);
+        tile.values[i % 2][i / 2] = __builtin_convertvector(value, Floats);
+    }
+    return tile;
+}
+
+// 8 DOWN rows by 16 DEEP bytes, whose sums FP32 holds exactly. The variant says which are signed.
+template <int DOWN, int DEEP>
+void mma_of_bytes(Warp& warp, const Op& op, Mask) {
+    const u32 *a = op.arg + 2 * DOWN, *b = a + DOWN * DEEP, *c = b + DEEP;
+    Tile left[2 * DEEP * DOWN], right[2 * DEEP];
+    for (int step = 0; step < 2 * DEEP; step++) {
+        right[step] = tile_of_bytes(warp.reg<Words>(b[step / 2]), step % 2, op.variant & 1);
+        for (int half = 0; half < DOWN; half++)
+            left[DOWN * step + half] =
+                tile_of_bytes(warp.reg<Words>(a[step / 2 * DOWN + half]), step % 2, op.variant & 2);
+    }
+    Floats products[4][VECTORS] = {};
+    multiply<2 * DEEP, DOWN>(products, left, right);
+    Integers sums[2 * DOWN][VECTORS];
+    for (int i = 0; i < 2 * DOWN; i++)
+        for (int v = 0; v < VECTORS; v++)
+            sums[i][v] =
+                warp.reg<Integers>(c[i])[v] + __builtin_convertvector(products[i][v], Integers);
+    for (int i = 0; i < 2 * DOWN; i++) std::copy_n(sums[i], VECTORS, warp.reg<Integers>(op.arg[i]));
 }
 
 void gather_tile(void* tile, char* const* rows, bool transposed) {
@@ -165,6 +212,17 @@ void start_wgmma(Warp& warp, const Op& op, Mask) {
 void define_tensor_cores() {
     define("mma.m16n8k8.row.col.f32.f16.f16.f32", {"WWWWwwwwwww", mma<1>, Flow::aligned, 75});
     define("mma.m16n8k16.row.col.f32.f16.f16.f32", {"WWWWwwwwwwwwww", mma<2>, Flow::aligned, 80});
+    define("mma.m16n8k8.row.col.f16.f16.f16.f16", {"WWwwwww", mma_to_halves<1>, Flow::aligned, 75});
+    define("mma.m16n8k16.row.col.f16.f16.f16.f16",
+           {"WWwwwwwwww", mma_to_halves<2>, Flow::aligned, 80});
+    for (u8 signs = 0; signs < 4; signs++) {
+        std::string types = format(".row.col.s32.%c8.%c8.s32", "us"[signs / 2], "us"[signs % 2]);
+        define("mma.m8n8k16" + types, {"WWwwww", mma_of_bytes<1, 1>, Flow::aligned, 75, signs});
+        define("mma.m16n8k16" + types,
+               {"WWWWwwwwwww", mma_of_bytes<2, 1>, Flow::aligned, 80, signs});
+        define("mma.m16n8k32" + types,
+               {"WWWWwwwwwwwwww", mma_of_bytes<2, 2>, Flow::aligned, 80, signs});
+    }
     for (int tiles : {1, 2, 4})
         for (u8 transposed : {0, 1}) {
             std::string count = ".x" + std::to_string(tiles) + (transposed ? ".trans" : "");

@@ -17,6 +17,7 @@ constexpr int VECTORS = 32 / WIDTH;  // in a register
 
 typedef float Floats __attribute__((vector_size(4 * WIDTH)));
 typedef u32 Words __attribute__((vector_size(4 * WIDTH)));
+typedef s32 Integers __attribute__((vector_size(4 * WIDTH)));
 typedef u16 Halves __attribute__((vector_size(2 * WIDTH)));
 
 template <size_t... I>
