@@ -36,6 +36,19 @@ _api: Any = None
 _started_in = 0
 
 
+def check_driver(driver: int, bindings: int) -> None:
+    """NVIDIA supports cuda-bindings 13 only on drivers for CUDA 13. Version 0 is for cuInit."""
+    major = bindings // 1000
+    if 0 < driver < max(OLDEST_DRIVER, 1000 * major):
+        older = 'pip install "cuda-bindings<13"'
+        if major < 13:
+            need = f"the kernels need {version_text(OLDEST_DRIVER)}: install driver R535 or later"
+        else:
+            need = f"cuda-bindings {major} needs {major}.0: install driver R580 or later, or "
+            need += older if driver >= OLDEST_DRIVER else f"R535 or later and {older}"
+        raise DeviceError(f"the NVIDIA driver supports CUDA {version_text(driver)}, but {need}")
+
+
 def _start() -> None:
     global _api, _started_in
     try:
@@ -45,12 +58,8 @@ def _start() -> None:
         raise NoDeviceError("no NVIDIA driver is installed") from None
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
-    if 0 < version.value < OLDEST_DRIVER:
-        raise DeviceError(
-            f"the NVIDIA driver supports CUDA {version_text(version.value)}, but the kernels need "
-            f"{version_text(OLDEST_DRIVER)}: install driver R535 or later"
-        )
     api = import_module("cuda.bindings.driver")
+    check_driver(version.value, api.CUDA_VERSION)
     _checked("cuInit", api.cuInit(0))
     _api, _started_in = api, os.getpid()
 

@@ -3,13 +3,13 @@
 import struct
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from speakrs_py.cuda.buffers import Buffer
-from speakrs_py.cuda.driver import Stream
+from speakrs_py.cuda.driver import Stream, api
 from speakrs_py.cuda.kernels import Kernel
 from speakrs_py.errors import ShapeError
 
@@ -66,6 +66,15 @@ class Launch:
             stream.device.call("cuLaunchCooperativeKernel", *common)
         else:
             stream.device.call("cuLaunchKernel", *common, 0)
+
+    def node(self) -> Any:
+        """As a graph takes it."""
+        node = api().CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.kernelParams = self.kernel.handle, self._pointers.ctypes.data
+        node.gridDimX, node.gridDimY, node.gridDimZ = self.grid
+        node.blockDimX, node.blockDimY, node.blockDimZ = self.threads, 1, 1
+        node.sharedMemBytes = self.shared_bytes
+        return node
 
     def _pack(self, name: str, value: Argument) -> bytes:
         if value is None:

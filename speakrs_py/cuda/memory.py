@@ -24,7 +24,8 @@ def open_backends(
     `max_memory` bounds what we allocate, in bytes; the driver's context comes on top.
     """
     stages(precision)  # the weights come first
-    room = device.free_bytes
+    # An integrated card's free memory leaves out the page cache, which gives way to an allocation.
+    room = device.total_bytes if device.attribute("INTEGRATED") else device.free_bytes
     if max_memory is not None:
         room = min(room, max_memory - device.allocated_bytes)
     usable = room - _SPARE_BYTES

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from speakrs_py.cuda.buffers import Allocation, Arena
-from speakrs_py.cuda.driver import Resource, Stream, api
+from speakrs_py.cuda.driver import Device, Resource, Stream
 from speakrs_py.cuda.launch import Launch
 
 
@@ -42,7 +42,7 @@ class Plan(Arena):
         device = stream.device
         ordinary = all(isinstance(step, Launch) and not step.cooperative for step in self.steps)
         if ordinary and self._has_run and not self._graph:
-            self._graph = self._capture(stream)
+            self._graph = self._as_graph(device)
         self._has_run = True
         cooperative = any(launch.cooperative for launch in self.launches)
         with device.cooperating() if cooperative else nullcontext():
@@ -72,16 +72,13 @@ class Plan(Arena):
                 stream.wait()
                 step()
 
-    def _capture(self, stream: Stream) -> Resource:
-        device = stream.device
-        # In this mode other threads, ours or the user's, may go on calling CUDA.
-        mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        device.call("cuStreamBeginCapture", stream.handle, mode)
+    def _as_graph(self, device: Device) -> Resource:
+        """From nodes, since any thread that waits for the whole device ruins a stream's capture."""
+        graph = device.call("cuGraphCreate", 0)
         try:
-            self._enqueue(stream)
-        finally:
-            graph = device.call("cuStreamEndCapture", stream.handle)
-        try:
+            last: list[Any] = []
+            for launch in self.launches:
+                last = [device.call("cuGraphAddKernelNode", graph, last, len(last), launch.node())]
             ready = device.call("cuGraphInstantiate", graph, 0)
         finally:
             device.call("cuGraphDestroy", graph)

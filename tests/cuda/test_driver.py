@@ -1,5 +1,8 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,11 +10,15 @@ from support.gpu import each_tier
 
 from speakrs_py.cuda import driver
 from speakrs_py.cuda.buffers import Allocation, Buffer
-from speakrs_py.cuda.driver import Device
+from speakrs_py.cuda.driver import Device, Stream
 from speakrs_py.cuda.kernels import Module, shipped_kernel
+from speakrs_py.cuda.launchers.convert import converted
 from speakrs_py.cuda.launchers.lstm import CooperativeLstm
+from speakrs_py.cuda.memory import open_backends
+from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.tiers import MODULES, ptx_path, tiers_for
 from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.cuda.values import SequenceGrid, Sequences
 from speakrs_py.errors import DeviceError, DeviceMemoryError, KernelError, ShapeError
 
 VALUES = np.arange(5, dtype=np.float32)
@@ -100,6 +107,50 @@ def test_the_joint_budget_is_unknown_under_mps(device, models, monkeypatch, shar
         monkeypatch.setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50")
     lstm = CooperativeLstm(Toolkit(device, "sm75", "fp32"), models.segmentation.weights)
     assert lstm.schedule(8).concurrent is not shared_by_mps
+
+
+@pytest.mark.parametrize(
+    ("found", "bindings", "advice"),
+    [
+        (12020, 12090, None),
+        (13000, 12090, None),
+        (13000, 13050, None),
+        (12010, 12090, r"CUDA 12\.1, but the kernels need 12\.2: install driver R535 or later$"),
+        (12090, 13050, 'R580 or later, or pip install "cuda-bindings<13"$'),
+        (12010, 13050, 'R580 or later, or R535 or later and pip install "cuda-bindings<13"$'),
+    ],
+)
+def test_the_driver_must_suit_both_the_kernels_and_the_bindings(found, bindings, advice):
+    with pytest.raises(DeviceError, match=advice) if advice else nullcontext():
+        driver.check_driver(found, bindings)
+
+
+@pytest.mark.gpu
+def test_another_threads_waiting_for_the_device_does_not_spoil_a_graph(device, monkeypatch):
+    call, toolkit, called = device.call, Toolkit(device, "sm75", "fp16"), []
+
+    def with_waits(name, *arguments):
+        with ThreadPoolExecutor() as other:
+            other.submit(call, "cuCtxSynchronize").result()
+        called.append(name)
+        return call(name, *arguments)
+
+    plan, grid = Plan(Allocation(device, 1 << 20)), SequenceGrid(1, 5, side_by_side=False)
+    source = Sequences.new(plan, np.float32, grid, 16)
+    back = converted(plan, replace(toolkit, precision="fp32"), converted(plan, toolkit, source))
+    monkeypatch.setattr(device, "call", with_waits)
+    for run in range(3):
+        values = np.full((1, 5, 16), run, np.float32)
+        source.write(values)
+        plan.run(Stream(device))
+        assert np.array_equal(back.read(), values)
+    assert called.count("cuGraphLaunch") == 2
+
+
+@pytest.mark.gpu(memory="2G", page_cache="2000M")
+def test_an_integrated_card_is_asked_for_memory_that_it_does_not_call_free(device):
+    assert device.free_bytes < 50 << 20
+    assert len(open_backends(device, lambda _: {}, "auto", None)) == 2
 
 
 @pytest.mark.gpu(driver="11.8")

@@ -37,7 +37,7 @@ class Counter(Buffer):
         return self.read()[0]
 
 
-@simulated("--gpu sm75,sm80,sm90")
+@simulated("--gpu sm75,sm80,sm90 --driver 12.2")
 def test_each_card_loads_the_shipped_ptx_that_it_can_run_and_no_other():
     for ordinal, tiers in enumerate([["sm75"], ["sm75", "sm80"], ["sm75", "sm80", "sm90a"]]):
         open_device(ordinal)
@@ -54,7 +54,7 @@ def test_each_card_loads_the_shipped_ptx_that_it_can_run_and_no_other():
                         cu.ModuleLoadData(text)
 
 
-@simulated()
+@simulated("--driver 12.2")
 def test_what_is_not_modelled_is_refused():
     open_device()
     with fails(f"INVALID_PTX.*line {BODY_LINE}: sad.u32 with 4 operands is not modelled"):
@@ -213,6 +213,30 @@ def test_a_captured_graph_replays_and_a_broken_capture_fails():
     cu.GraphExecDestroy(executable)
     with fails("INVALID_HANDLE"):
         cu.GraphLaunch(executable, side)
+
+
+@simulated()
+def test_a_graphs_nodes_are_checked_as_launches_and_ordered_only_by_their_edges():
+    open_device()
+    increment = load(kernel(INCREMENT))
+
+    def add(graph, after, *buffers, threads=32):
+        node, addresses = cu.CUDA_KERNEL_NODE_PARAMS(), np.uint64([b.address for b in buffers])
+        pointers = addresses.ctypes.data + np.uint64([0, 8])
+        node.func, node.kernelParams, node.blockDimX = increment, pointers.ctypes.data, threads
+        node.gridDimX = node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
+        return cu.GraphAddKernelNode(graph, after, len(after), node)
+
+    for linked, expected in ((True, 2), (False, 1)):
+        graph, (x, y, z) = cu.GraphCreate(0), (Buffer(ZEROS) for _ in range(3))
+        first = add(graph, [], x, y)
+        add(graph, [first] * linked, y, z)
+        cu.GraphLaunch(cu.GraphInstantiate(graph, 0), 0)
+        assert (z.read() == expected).all()
+    with fails("2048 threads"):
+        add(graph, [], x, y, threads=2048)
+    with fails("not in the graph"):
+        add(cu.GraphCreate(0), [first], x, y)
 
 
 @simulated("--gpu sm80,sm75")

@@ -69,7 +69,7 @@ def test_tune_keeps_the_fastest_that_passes_and_info_says_so(light, monkeypatch,
 def test_info_describes_the_card_even_with_no_models(monkeypatch, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     text = subprocess.check_output([*SPEAKRS_PY, "info"], env=os.environ | offline, text=True)
-    for fact in ("CUDA 12.2", "cuda:0: Simulated GeForce RTX 3060", "12,288 MiB", "sm80, sm75"):
+    for fact in ("CUDA 13.0", "cuda:0: Simulated GeForce RTX 3060", "12,288 MiB", "sm80, sm75"):
         assert fact in text
     assert "without the models" in text
 

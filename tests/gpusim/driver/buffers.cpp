@@ -94,6 +94,7 @@ EXPORT cuMemGetInfo_v2(size_t* free_bytes, size_t* total_bytes) {
     return in_context(__func__, [&](Device& device) {
         *total_bytes = device.card.memory_bytes;
         *free_bytes = device.card.memory_bytes - device.used_bytes;
+        *free_bytes -= std::min(*free_bytes, number_option("PAGE_CACHE"));
     });
 }
 

@@ -82,8 +82,8 @@ int attribute(const Device& device, int which) {
         case 82: return 65536;  // registers of a block, of a multiprocessor
         case 16: return card.multiprocessors;
         case 17:
-        case 18:
-        case 20: return 0;  // watchdog, integrated, compute mode
+        case 20: return 0;                              // watchdog, compute mode
+        case 18: return !option("PAGE_CACHE").empty();  // integrated
         case 31:
         case 41:
         case 78:

@@ -31,6 +31,7 @@ struct Task {
     bool queried = false;
 };
 
+using TaskPointer = std::shared_ptr<Task>;
 struct Stream;
 
 struct Capture {
@@ -51,8 +52,11 @@ struct Stream : Position {
     std::shared_ptr<Task> before_capture;
 };
 struct Event : Position {};
-struct Graph : std::vector<std::function<void()>> {};
-struct GraphExec : Graph {};
+struct Graph {
+    std::map<void*, TaskPointer> nodes;
+    TaskPointer end = std::make_shared<Task>();  // after them all
+};
+struct GraphExec : std::vector<std::function<void()>> {};
 
 struct Function {
     std::shared_ptr<const Kernel> kernel;

@@ -8,10 +8,11 @@ namespace {
 
 constexpr int DEFAULT_SHARED_BYTES = 48 << 10;
 
-// Driver 12.2 reads PTX 8.2, and 11.8 reads 7.8. CUDA 12.6 brought no new version.
+// Driver 12.2 reads PTX 8.2, and 11.8 reads 7.8. CUDA 12.6 brought no new version, and 13.0
+// reads 9.0.
 int newest_ptx_version() {
     int driver = driver_version();
-    return (driver / 1000 - 4) * 10 + driver % 1000 / 10 - (driver >= 12060);
+    return (driver / 1000 - 4) * 10 + driver % 1000 / 10 - (driver >= 12060 && driver < 13000);
 }
 
 void* load_module(Device& device, const char* text) {
@@ -89,8 +90,10 @@ void run_launch(Device& device, const Launch& launch) {
     if (!path.empty()) append_profile(path, launch, profile);
 }
 
-void enqueue_launch(Device& device, void* handle, Dim3 grid, Dim3 block, u32 shared_bytes,
-                    void* stream, void** values, bool cooperative) {
+// Checks a launch, and copies its parameters.
+std::function<void()> prepare(Device& device, void* handle, Dim3 grid, Dim3 block, u32 shared_bytes,
+                              void** values, void** extra, bool cooperative) {
+    require(!extra, NOT_SUPPORTED, "parameters in `extra` are not modelled");
     const Function& function = device.functions.get(handle);
     const Kernel& kernel = *function.kernel;
     Launch launch{function.kernel,
@@ -107,8 +110,15 @@ void enqueue_launch(Device& device, void* handle, Dim3 grid, Dim3 block, u32 sha
             "the kernel's parameters are missing");
     for (auto [offset, bytes] : kernel.parameters)
         memcpy(&launch.parameters[offset], *values++, bytes);
-    device.enqueue(device.stream(stream), [&device, launch] { run_launch(device, launch); });
+    return [&device, launch] { run_launch(device, launch); };
 }
+
+struct KernelNode {  // the start of CUDA_KERNEL_NODE_PARAMS
+    void* function;
+    Dim3 grid, block;
+    u32 shared_bytes;
+    void **values, **extra;
+};
 
 }  // namespace
 
@@ -184,16 +194,33 @@ EXPORT cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* handle, in
 EXPORT cuLaunchKernel(void* handle, u32 grid_x, u32 grid_y, u32 grid_z, u32 x, u32 y, u32 z,
                       u32 shared_bytes, void* stream, void** values, void** extra) {
     return in_context(__func__, [&](Device& device) {
-        require(!extra, NOT_SUPPORTED, "parameters in `extra` are not modelled");
-        enqueue_launch(device, handle, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, stream,
-                       values, false);
+        device.enqueue(device.stream(stream),
+                       prepare(device, handle, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes,
+                               values, extra, false));
     });
 }
 
 EXPORT cuLaunchCooperativeKernel(void* handle, u32 grid_x, u32 grid_y, u32 grid_z, u32 x, u32 y,
                                  u32 z, u32 shared_bytes, void* stream, void** values) {
     return in_context(__func__, [&](Device& device) {
-        enqueue_launch(device, handle, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, stream,
-                       values, true);
+        device.enqueue(device.stream(stream),
+                       prepare(device, handle, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes,
+                               values, nullptr, true));
+    });
+}
+
+EXPORT cuGraphAddKernelNode_v2(void** node, void* graph_handle, void** after, size_t count,
+                               const KernelNode* k) {
+    return in_context(__func__, [&](Device& device) {
+        Graph& graph = device.graphs.get(graph_handle);
+        auto task = std::make_shared<Task>();
+        task->work = prepare(device, k->function, k->grid, k->block, k->shared_bytes, k->values,
+                             k->extra, false);
+        for (size_t i = 0; i < count; i++) {
+            require(graph.nodes.count(after[i]), INVALID_VALUE, "a dependency is not in the graph");
+            task->after.push_back(graph.nodes[after[i]]);
+        }
+        graph.nodes[*node = new_handle()] = task;
+        graph.end->after.insert(graph.end->after.begin(), task);
     });
 }

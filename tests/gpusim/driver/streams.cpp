@@ -4,8 +4,6 @@
 
 namespace {
 
-using TaskPointer = std::shared_ptr<Task>;
-
 // The unfinished tasks that `last` depends on, and itself, in an order in which they may run.
 // Where a stream waits for an event, the stream's own earlier work goes first or last by the seed.
 std::vector<TaskPointer> schedule(const TaskPointer& last) {
@@ -28,6 +26,14 @@ std::vector<TaskPointer> schedule(const TaskPointer& last) {
         }
     }
     return order;
+}
+
+// Nodes that do not depend on each other run in an order that the seed picks.
+GraphExec instantiate(const Graph& graph) {
+    GraphExec works;
+    for (const TaskPointer& task : schedule(graph.end))
+        if (task->work) works.push_back(task->work);
+    return works;
 }
 
 void append(Stream& stream, std::function<void()> work, std::vector<TaskPointer> after) {
@@ -218,21 +224,27 @@ EXPORT cuStreamEndCapture(void* handle, void** graph_handle) {
                 "no capture began on this stream");
         require(capture->thread == std::this_thread::get_id(), STREAM_CAPTURE_WRONG_THREAD);
         Graph graph;
-        for (const TaskPointer& task : schedule(origin.task))
-            if (task->work) graph.push_back(task->work);
+        graph.end->after = {origin.task};
         for (auto& [other, stream] : device.streams)
             if (stream.capture == capture) stream = {{stream.before_capture}, stream.blocking};
         capture->origin = nullptr;
         require(!capture->invalidated, STREAM_CAPTURE_INVALIDATED);
-        require(graph.size() == capture->tasks, STREAM_CAPTURE_UNJOINED,
+        require(instantiate(graph).size() == capture->tasks, STREAM_CAPTURE_UNJOINED,
                 "a stream has not rejoined the capture");
         *graph_handle = device.graphs.add(graph);
     });
 }
 
+EXPORT cuGraphCreate(void** handle, unsigned flags) {
+    return in_context(__func__, [&](Device& device) {
+        require(!flags, INVALID_VALUE, "unknown flags");
+        *handle = device.graphs.add({});
+    });
+}
+
 EXPORT cuGraphInstantiateWithFlags(void** handle, void* graph, unsigned long long) {
     return in_context(__func__, [&](Device& device) {
-        *handle = device.graph_execs.add({device.graphs.get(graph)});
+        *handle = device.graph_execs.add(instantiate(device.graphs.get(graph)));
     });
 }
 
