@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from speakrs_py.models.tensors import file_sha256
+
 _PROBES = 32
 _PROBE_BYTES = 2**16
 _MODEL_SUFFIXES = (".onnx", ".safetensors", ".npy")
@@ -34,6 +36,11 @@ def of_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def of_text(text: str) -> str:
+    """It may hold a file's name, which need not be UTF-8."""
+    return of_bytes(os.fsencode(text))
+
+
 def of_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -41,8 +48,8 @@ def of_file(path: Path) -> str:
 
 def of_model(model: str | os.PathLike[str]) -> str | dict[str, str]:
     """A model file or folder by its contents, wherever it lies, and a hub model by its name."""
-    path = Path(model)
+    path = Path(model).expanduser()
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix in _MODEL_SUFFIXES]
-        return {file.name: of_file(file) for file in files if file.is_file()}
-    return of_file(path) if path.is_file() else str(model)
+        return {file.name: file_sha256(file) for file in files if file.is_file()}
+    return file_sha256(path) if path.is_file() else str(model)

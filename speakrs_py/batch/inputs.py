@@ -2,11 +2,14 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 
 from speakrs_py.errors import AudioError, UsageError
+from speakrs_py.output import rttm
 
 STANDARD_INPUT = "-"
 
@@ -23,11 +26,13 @@ EXTENSIONS = frozenset(_EXTENSIONS.split())
 class Input:
     """place: of its result in an output folder, less the format's extension.
     size: in bytes; None for a stream, which can be read only once.
+    name: what its results call it, where another recording of the run has the same stem.
     """
 
     source: Path | str
     place: str
     size: int | None = None
+    name: str | None = None
 
     @property
     def file(self) -> Path | None:
@@ -51,15 +56,29 @@ def find_inputs(arguments: Iterable[str]) -> tuple[list[Input], list[AudioError]
     for item in found:
         if isinstance(item, Input):
             unique.setdefault(item.file.absolute() if item.file else item.source, item)
-    return list(unique.values()), [error for error in found if isinstance(error, AudioError)]
+    errors = [error for error in found if isinstance(error, AudioError)]
+    return list(_told_apart(unique.values())), errors
 
 
-def refuse_clashes(inputs: Iterable[Input], name_of: Callable[[Input], str], way_out: str) -> None:
-    taken: dict[str, Input] = {}
-    for item in inputs:
-        name = name_of(item)
-        if (other := taken.setdefault(name, item)) is not item:
-            raise UsageError(f"{other.source} and {item.source} both become {name}. {way_out}")
+def _told_apart(inputs: Collection[Input]) -> Iterator[Input]:
+    """Names are compared as RTTM spells them, which is the least distinct of the formats."""
+    places: dict[str, Input] = {}
+    stems = {item: rttm.field(item.place.rpartition("/")[2]) for item in inputs}
+    counts = Counter(stems.values())
+    taken = {stem for stem, times in counts.items() if times == 1}
+    for item, stem in stems.items():
+        if (other := places.setdefault(item.place, item)) is not item:
+            raise UsageError(
+                f"{other.source} and {item.source} would share the name {item.place}. "
+                "Rename one, pass the folder above them, or run them apart"
+            )
+        if counts[stem] == 1:
+            yield item
+            continue
+        names = chain([item.place], (f"{item.place}-{number}" for number in count(2)))
+        name = next(name for name in names if rttm.field(name) not in taken)
+        taken.add(rttm.field(name))
+        yield replace(item, name=name)
 
 
 def _search(folder: Path) -> list[Input | AudioError]:
@@ -74,7 +93,9 @@ def _search(folder: Path) -> list[Input | AudioError]:
         folders[:] = _visible(folders)
         for path in (Path(parent, name) for name in _visible(files)):
             if path.suffix.lower() in EXTENSIONS:
-                found.append(_input(path, (place / path.stem).as_posix()))
+                item = _input(path, (place / path.stem).as_posix())
+                if isinstance(item, AudioError) or item.file:  # a pipe may never be written to
+                    found.append(item)
     return found or [AudioError(f"{folder}: no file in this folder has a recording's extension")]
 
 

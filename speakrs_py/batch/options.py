@@ -1,32 +1,21 @@
 """Everything that a run is asked for. Each part refuses bad usage as it is made."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from speakrs_py.audio import Channel, check_channel
+from speakrs_py.audio import Channel, Track, check_channel, check_track
 from speakrs_py.batch import fingerprints
-from speakrs_py.errors import ModelError, UsageError
+from speakrs_py.batch.inputs import STANDARD_INPUT, Input
+from speakrs_py.errors import UsageError
 from speakrs_py.output import check_options, render
 from speakrs_py.result import Diarization
 from speakrs_py.scheduling.settings import Settings
 from speakrs_py.speakers import SpeakerCount
 from speakrs_py.transcripts import read_transcript
+from speakrs_py.voices import SUFFIX as VOICE_SUFFIX
 from speakrs_py.voices import Voices
-
-
-def _of_settings(settings: Settings) -> dict[str, object]:
-    """Leaves the device out, so that another machine can finish a run."""
-    models, speaker_model = settings.models, settings.speaker_model
-    try:
-        return {
-            "models": models and fingerprints.of_model(models),
-            "speaker_model": speaker_model and fingerprints.of_model(speaker_model),
-            "mode": settings.mode,
-            "precision": settings.precision,
-        }
-    except OSError as error:
-        raise ModelError(f"{error.filename}: {error.strerror}") from error
 
 
 @dataclass(frozen=True)
@@ -37,18 +26,20 @@ class Request:
     min_speakers: int | None = None
     max_speakers: int | None = None
     channel: Channel = "mix"
+    track: Track = None
 
     def __post_init__(self) -> None:
         SpeakerCount(self.num_speakers, self.min_speakers, self.max_speakers)
         check_channel(self.channel)
+        check_track(self.track)
 
 
 class Presentation:
-    """From a result to the bytes of its output."""
+    """From a result to the bytes of each of its outputs."""
 
     def __init__(
         self,
-        format: str | None = None,
+        formats: Sequence[str] = (),
         *,
         exclusive: bool = False,
         embeddings: bool = False,
@@ -58,37 +49,56 @@ class Presentation:
         voices: Path | None = None,
         voice_threshold: float | None = None,
     ) -> None:
-        self.format = format or ("txt" if transcript else "json" if embeddings else "rttm")
-        check_options(self.format, transcript=transcript is not None, embeddings=embeddings)
+        words = transcript is not None
+        self.formats = list(formats) or ["json" if embeddings else "txt" if words else "rttm"]
+        self._with_words = _holding(self.formats, transcript=words)
+        self._with_embeddings = _holding(self.formats, embeddings=embeddings)
         if not (min_gap >= 0 and min_duration >= 0):
             raise UsageError("--min-gap and --min-duration must be 0 or more seconds")
         if voice_threshold is not None and voices is None:
             raise UsageError("--voice-threshold needs --voices")
         self.voices = Voices(voices, voice_threshold) if voices else None
-        self.transcript = read_transcript(transcript) if transcript else None
-        self._transcript_digest = transcript and fingerprints.of_bytes(
-            repr(self.transcript).encode()
-        )
-        self._flags = {"exclusive": exclusive, "embeddings": embeddings}
+        self.transcript_file = transcript
+        self._transcript = read_transcript(transcript) if transcript else None
+        self._exclusive = exclusive
         self._tidying = {"min_gap": float(min_gap), "min_duration": float(min_duration)}
 
-    def fingerprint(self) -> dict[str, object]:
-        return {
-            "format": self.format,
+    def fingerprint(self, format: str) -> dict[str, object]:
+        parts = {
+            "format": format,
             "voices": self.voices and self.voices.fingerprint,
-            "transcript": self._transcript_digest,
-            **self._flags,
+            **self._flags(format),
             **self._tidying,
         }
+        if self._transcript and format in self._with_words:
+            parts["transcript"] = fingerprints.of_bytes(repr(self._transcript).encode())
+        return {name: value for name, value in parts.items() if value}
 
     def finish(self, result: Diarization) -> Diarization:
-        return (self.voices.name(result) if self.voices else result).tidy(**self._tidying)
+        result = (self.voices.name(result) if self.voices else result).tidy(**self._tidying)
+        if self._transcript:
+            return replace(result, transcript=result.label(self._transcript))
+        return result
 
-    def render(self, result: Diarization, audio_href: str | None) -> bytes:
-        text = render(
-            result, self.format, transcript=self.transcript, audio_href=audio_href, **self._flags
-        )
+    def render(self, result: Diarization, format: str, audio_href: str | None) -> bytes:
+        text = render(result, format, audio_href=audio_href, **self._flags(format))
         return text.encode(errors="replace")
+
+    def _flags(self, format: str) -> dict[str, bool]:
+        return {"exclusive": self._exclusive, "embeddings": format in self._with_embeddings}
+
+
+def _holding(formats: Sequence[str], **extra: bool) -> list[str]:
+    """The formats that get something extra. If it is asked for, there must be one."""
+    refusals = {}
+    for format in formats:
+        try:
+            check_options(format, **extra)
+        except UsageError as error:
+            refusals[format] = error
+    if len(refusals) == len(formats):
+        raise refusals[formats[0]]
+    return [format for format in formats if format not in refusals and any(extra.values())]
 
 
 @dataclass(frozen=True)
@@ -98,8 +108,28 @@ class Options:
     presentation: Presentation
     ray: str | None = None
 
-    def fingerprint(self) -> str:
-        """Of what decides a result. An unset option is left out, so a new one redoes nothing."""
-        parts = _of_settings(self.settings) | asdict(self.request) | self.presentation.fingerprint()
-        chosen = {name: value for name, value in parts.items() if value or name == "channel"}
-        return fingerprints.of_bytes(json.dumps(chosen, sort_keys=True).encode())
+    def fingerprints(self) -> dict[str, str]:
+        """For each format, of what decides a result.
+
+        An unset option is left out, so a new one redoes nothing. So is the device, so that another
+        machine can finish a run.
+        """
+        parts = asdict(self.settings) | asdict(self.request)
+        del parts["device"], parts["max_gpu_memory"]
+        for model in "models", "speaker_model":
+            parts[model] = parts[model] and fingerprints.of_model(parts[model])
+        chosen = {name: value for name, value in parts.items() if value is not None}
+        return {
+            format: fingerprints.of_bytes(
+                json.dumps(chosen | self.presentation.fingerprint(format), sort_keys=True).encode()
+            )
+            for format in self.presentation.formats
+        }
+
+    def files(self, inputs: Sequence[Input]) -> list[Path | int]:
+        """What the run reads that could bear a result's name. Standard input is its descriptor."""
+        files = [self.presentation.transcript_file, self.settings.speaker_model]
+        if voices := self.presentation.voices:
+            files += voices.folder.glob(f"*{VOICE_SUFFIX}")
+        recordings = (0 if item.source == STANDARD_INPUT else Path(item.source) for item in inputs)
+        return [*recordings, *(Path(file) for file in files if file)]

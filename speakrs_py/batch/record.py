@@ -5,20 +5,24 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from speakrs_py.batch import fingerprints
 from speakrs_py.errors import OutputError
 
 FORMAT_VERSION = 1
+STATE = ".speakrs-py"  # the folder that holds the records
+
+
+def record_path(root: Path, name: str) -> Path:
+    """For the result at `name` in the output folder `root`."""
+    return root / STATE / "records" / fingerprints.of_text(name)[:32]
 
 
 @dataclass(frozen=True)
 class Record:
-    """Written before its file, so it also lists the file that is about to be replaced.
-
-    source: the recording's absolute path; None for a stream.
+    """source: a digest of the recording's absolute path; None for a stream.
     audio, modified_ns: the recording's fingerprint; None for a stream.
     options: a digest of everything else that decides the result.
     output: the SHA-256 of the file.
-    replaces: the SHA-256 of the file that lay there before, if one did.
     """
 
     source: str | None
@@ -26,7 +30,6 @@ class Record:
     modified_ns: int | None
     options: str
     output: str = ""
-    replaces: str | None = None
 
     def to_bytes(self) -> bytes:
         return json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=1).encode() + b"\n"
@@ -38,6 +41,10 @@ class Record:
             fields = json.loads(path.read_bytes())
             version = fields.pop("version")
             if version == FORMAT_VERSION:
+                # Older records hold the path itself, and list a file that may be a user's edit.
+                fields.pop("replaces", None)
+                if fields["source"] and Path(fields["source"]).is_absolute():
+                    fields["source"] = fingerprints.of_text(fields["source"])
                 return cls(**fields)
         except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
             return None

@@ -4,18 +4,18 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from speakrs_py.audio import open_audio
-from speakrs_py.batch.destination import Destination, DestinationError
-from speakrs_py.batch.folder import OutputFolder
+from speakrs_py.batch.destination import Destination, DestinationError, Target
 from speakrs_py.batch.inputs import STANDARD_INPUT, Input, find_inputs
 from speakrs_py.batch.options import Options
 from speakrs_py.batch.stream import OutputStream
 from speakrs_py.errors import SpeakrsError, UsageError
 from speakrs_py.result import Diarization
+from speakrs_py.scheduling.call import named
 from speakrs_py.scheduling.job import Progress
 
 Outcomes = Generator[tuple[Any, Diarization | SpeakrsError]]
@@ -35,20 +35,26 @@ class Report(Protocol):
 
 
 def run(
-    arguments: Sequence[str], folder: Path | None, options: Options, overwrite: bool, report: Report
+    arguments: Sequence[str],
+    target: Target | None,
+    options: Options,
+    overwrite: bool,
+    report: Report,
 ) -> None:
-    """Results go to `folder`, or to standard output. No model loads until an input needs it."""
+    """Results go to `target`, or to standard output. No model loads until an input needs it."""
     inputs, errors = find_inputs(arguments)
     items = {item.source: item for item in inputs}
-    if options.presentation.transcript is not None and len(items) > 1:
+    if options.presentation.transcript_file and len(items) > 1:
         raise UsageError(f"a transcript belongs to one recording, but there are {len(items)}")
     if options.ray and STANDARD_INPUT in items:
         raise UsageError("--ray takes files, not standard input")
-    destination: Destination = (
-        OutputStream(sys.stdout.buffer, options.presentation, inputs)
-        if folder is None
-        else OutputFolder(folder, options, inputs, overwrite)
-    )
+    destination: Destination
+    if target is None:
+        destination = OutputStream(options, inputs)
+    else:
+        from speakrs_py.batch.folder import OutputFolder  # its lock is slow to import
+
+        destination = OutputFolder(target, options, inputs, overwrite)
     report.begin(inputs)
     for error in errors:
         report.failed(None, error)
@@ -64,9 +70,11 @@ def run(
             if isinstance(outcome, SpeakrsError):
                 report.failed(item, outcome)
                 continue
-            result = options.presentation.finish(outcome)
             with _costing_only(item, report):
-                with report.writing() if folder is None else contextlib.nullcontext():
+                result = options.presentation.finish(
+                    replace(outcome, name=item.name or outcome.name)
+                )
+                with report.writing() if target is None else contextlib.nullcontext():
                     destination.write(item, result)
                 report.finished(item, result)
 
@@ -85,7 +93,8 @@ def _opens(item: Input, options: Options, report: Report) -> bool:
     """A stream cannot be opened twice, so it has the benefit of the doubt."""
     with _costing_only(item, report):
         if item.file:
-            with open_audio(item.file, channel=options.request.channel):
+            request = options.request
+            with open_audio(item.file, channel=request.channel, track=request.track):
                 pass
         return True
     return False
@@ -95,10 +104,12 @@ def _opens(item: Input, options: Options, report: Report) -> bool:
 def _costing_only(item: Input, report: Report) -> Iterator[None]:
     try:
         yield
-    except DestinationError:
+    except (DestinationError, BrokenPipeError):
         raise
     except SpeakrsError as error:
         report.failed(item, error)
+    except Exception as error:
+        report.failed(item, named(error, item.source))
 
 
 @contextlib.contextmanager

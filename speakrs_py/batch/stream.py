@@ -1,48 +1,31 @@
 """Results on standard output."""
 
 import errno
-from collections.abc import Sequence
-from typing import IO
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from speakrs_py.batch.destination import DestinationError
-from speakrs_py.batch.inputs import Input, refuse_clashes
-from speakrs_py.batch.options import Presentation
+from speakrs_py.batch.destination import DestinationError, spare_inputs
+from speakrs_py.batch.inputs import Input
+from speakrs_py.batch.options import Options
 from speakrs_py.errors import UsageError
-from speakrs_py.output import audio_link, rttm
+from speakrs_py.output import audio_link
 from speakrs_py.result import Diarization
 
 # Each line of these names its recording.
 _JOINABLE = ("rttm", "csv", "json")
 
 
-class OutputStream:
-    """One document for all the inputs, in their order."""
+class StandardOutput:
+    def __init__(self, inputs: Iterable[Path | int]) -> None:
+        if sys.stdout is None:
+            raise DestinationError("standard output is closed: write the results with -o")
+        self._stream = sys.stdout.buffer
+        with suppress(OSError):  # a stream that has no descriptor
+            spare_inputs(inputs, [self._stream.fileno()])
 
-    ordered = True
-
-    def __init__(
-        self, stream: IO[bytes], presentation: Presentation, inputs: Sequence[Input]
-    ) -> None:
-        if len(inputs) > 1 and presentation.format not in _JOINABLE:
-            raise UsageError(
-                f"{presentation.format} holds one recording: write several with -o DIR"
-            )
-        refuse_clashes(
-            inputs,
-            lambda item: rttm.field(item.place.rpartition("/")[2]),
-            "Use -o DIR, or rename one",
-        )
-        self._stream, self._presentation = stream, presentation
-        self._started = False
-
-    def wants(self, item: Input) -> bool:
-        return True
-
-    def write(self, item: Input, result: Diarization) -> None:
-        data = self._presentation.render(result, audio_link(item.file) if item.file else None)
-        if self._started and self._presentation.format == "csv":
-            _header, _, data = data.partition(b"\n")
-        self._started = True
+    def write(self, data: bytes) -> None:
         try:
             self._stream.write(data)
             self._stream.flush()
@@ -50,3 +33,28 @@ class OutputStream:
             if error.errno == errno.EPIPE:  # the reader has what it wanted
                 raise
             raise DestinationError(f"standard output: {error.strerror}") from error
+
+
+class OutputStream:
+    """One document for all the inputs, in their order."""
+
+    ordered = True
+
+    def __init__(self, options: Options, inputs: Sequence[Input]) -> None:
+        self._presentation = options.presentation
+        [self._format] = self._presentation.formats
+        if len(inputs) > 1 and self._format not in _JOINABLE:
+            raise UsageError(f"{self._format} holds one recording: write several with -o DIR")
+        self._output = StandardOutput(options.files(inputs))
+        self._started = False
+
+    def wants(self, item: Input) -> bool:
+        return True
+
+    def write(self, item: Input, result: Diarization) -> None:
+        link = audio_link(item.file) if item.file else None
+        data = self._presentation.render(result, self._format, link)
+        if self._started and self._format == "csv":
+            _header, _, data = data.partition(b"\n")
+        self._started = True
+        self._output.write(data)

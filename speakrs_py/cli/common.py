@@ -1,18 +1,19 @@
 """What the commands share: options, logging, and how an error ends a run."""
 
 import functools
+import inspect
 import logging
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from speakrs_py.errors import SpeakrsError, UsageError
 
-MODELS_PANEL = "Models and devices"
+OUTPUT_PANEL, SPEAKERS_PANEL, MODELS_PANEL = "Output", "Speakers", "Models and devices"
 NO_VALUE = " "  # for a flag, which the help would show as taking a <bool>
 
 logger = logging.getLogger("speakrs_py")
@@ -33,48 +34,71 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-Models = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR",
-        help="Read the models from this folder instead of the hub.",
-        rich_help_panel=MODELS_PANEL,
+def option(panel: str, help: str, *names: str, metavar: str = NO_VALUE, **more: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, **more)
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+_output = functools.partial(option, OUTPUT_PANEL)
+Output = Annotated[
+    str | None,
+    _output("A folder, or one file such as call.srt.", "-o", "--output", metavar="PATH"),
+]
+Formats = Annotated[
+    list[str] | None,
+    _output(
+        "rttm, json, csv, srt, vtt, txt or html. With -o, as many as you like.",
+        "--format",
+        metavar="NAME",
     ),
+]
+Exclusive = Annotated[bool, _output("One speaker at a time.", "--exclusive")]
+Overwrite = Annotated[bool, _output("Replace files that are edited or not ours.", "--overwrite")]
+
+_speakers = functools.partial(option, SPEAKERS_PANEL)
+NumSpeakers = Annotated[int | None, _speakers("Exactly so many.", metavar="N")]
+MinSpeakers = Annotated[int | None, _speakers("At least so many.", metavar="N")]
+MaxSpeakers = Annotated[int | None, _speakers("At most so many.", metavar="N")]
+Channel = Annotated[
+    Any,
+    _speakers(
+        "Mix channels, keep them apart, or take one (from 0).",
+        metavar="mix|split|N",
+        parser=_number_or_word,
+    ),
+]
+Track = Annotated[
+    Any,
+    _speakers(
+        "Take one sound track (from 0) or all, not the main one.",
+        metavar="N|all",
+        parser=_number_or_word,
+    ),
+]
+
+_models = functools.partial(option, MODELS_PANEL)
+Models = Annotated[
+    Path | None, _models("Read the models from this folder instead of the hub.", metavar="DIR")
 ]
 SpeakerModel = Annotated[
     str | None,
-    typer.Option(
-        metavar="FILE.onnx|HUB_ID",
-        help="Another speaker model, in place of the ResNet34.",
-        rich_help_panel=MODELS_PANEL,
-    ),
+    _models("Another speaker model, in place of the ResNet34.", metavar="FILE.onnx|HUB_ID"),
 ]
 Device = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME",
-        help="auto, cpu, cuda, cuda:N, cuda:0,1 or cuda:all.",
-        rich_help_panel=MODELS_PANEL,
-    ),
+    str | None, _models("auto, cpu, cuda, cuda:N, cuda:0,1 or cuda:all.", metavar="NAME")
 ]
 Mode = Annotated[
-    Literal["exact", "fast"],
-    typer.Option(
-        help="Exact gives pyannote's turns; fast does less.", rich_help_panel=MODELS_PANEL
-    ),
+    str, _models("Exact gives pyannote's turns; fast does less.", metavar="exact|fast")
 ]
 Precision = Annotated[
-    Literal["auto", "fp32"],
-    typer.Option(help="On a GPU, auto uses FP16 where it is safe.", rich_help_panel=MODELS_PANEL),
+    Literal["auto", "fp32"], _models("On a GPU, auto uses FP16 where it is safe.", metavar="NAME")
 ]
 MaxGpuMemory = Annotated[
     int | None,
-    typer.Option(
-        parser=_size_in_bytes,
-        metavar="SIZE",
-        help="The most to take on each card, such as 4GB.",
-        rich_help_panel=MODELS_PANEL,
-    ),
+    _models("The most to take on each card, such as 4GB.", metavar="SIZE", parser=_size_in_bytes),
 ]
 Version = Annotated[
     bool,
@@ -96,12 +120,43 @@ def new_app() -> typer.Typer:
     )
 
 
+def _model_options(
+    *,
+    models: Models = None,
+    speaker_model: SpeakerModel = None,
+    device: Device = None,
+    mode: Mode = "exact",
+    precision: Precision = "auto",
+    max_gpu_memory: MaxGpuMemory = None,
+) -> None:
+    """Declares the fields of `Settings` as options."""
+
+
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the model options, whose values it gets as the keyword `settings`."""
+    options = inspect.signature(_model_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from speakrs_py.scheduling.settings import Settings
+
+        settings = Settings(**{name: arguments.pop(name) for name in options})
+        command(**arguments, settings=settings)
+
+    signature = inspect.Signature([*own, *options.values()])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    return run
+
+
 class _Lines(logging.Handler):
     """Looks standard error up for each line, because a progress display replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(level + printable(record.getMessage()), file=sys.stderr)
+        if sys.stderr:  # or print would take standard output, where the results go
+            print(level + printable(record.getMessage()), file=sys.stderr)
 
 
 def printable(text: str) -> str:
@@ -122,6 +177,11 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
         except SpeakrsError as error:
             logger.error("%s", error)
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+        except BrokenPipeError:  # the reader has what it wanted, and Typer leaves quietly
+            raise
+        except OSError as error:
+            logger.error("%s", error)
+            raise typer.Exit(1) from None
         finally:
             logger.removeHandler(handler)
             logger.setLevel(level)

@@ -4,6 +4,7 @@ from speakrs_py.cli.common import Version, new_app, reporting
 from speakrs_py.cli.enroll import enroll
 from speakrs_py.cli.info import info
 from speakrs_py.cli.models import models
+from speakrs_py.cli.render import render
 from speakrs_py.cli.score import score
 from speakrs_py.cli.tune import tune
 from speakrs_py.cli.validate import validate
@@ -17,6 +18,7 @@ def main(version: Version = False) -> None:
 
 
 for command in (
+    render,
     enroll,
     score,
     models,

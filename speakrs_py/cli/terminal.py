@@ -42,7 +42,7 @@ class TerminalReport(PlainReport):
             redirect_stdout=False,
             refresh_per_second=4,
         )
-        self._shares_screen = sys.stdout.isatty()
+        self._shares_screen = sys.stdout is not None and sys.stdout.isatty()
         self._task = self._bar.add_task("", start=False)
         self._weights: dict[object, int] = {}
         self._shown: dict[object, float] = {}

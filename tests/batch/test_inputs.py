@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -59,3 +60,12 @@ def test_links_are_followed_but_not_round_a_loop(files):
     for link, target in links.items():
         Path(link).symlink_to(target)
     assert places("in") == (["linked/b", "real/a"], ["in/broken.wav: No such file or directory"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no named pipes in folders")
+def test_a_pipe_or_a_device_is_read_only_when_it_is_named(files):
+    files("in/a.wav")
+    os.mkfifo("in/pipe.wav")
+    Path("in/null.wav").symlink_to(os.devnull)
+    assert places("in") == (["a"], [])
+    assert places("in/pipe.wav") == (["pipe"], [])

@@ -102,6 +102,14 @@ def test_a_run_that_stops_while_replacing_a_result_can_go_either_way(
     assert Path("out/a.rttm").read_bytes() == (b"" if then else old)
 
 
+def test_a_result_whose_record_was_not_yet_in_place_is_done(clip, models, monkeypatch):
+    arguments = [clip("a.wav"), "-o", "out", *models]
+    with monkeypatch.context() as patch:
+        patch.setattr(folder.OutputFolder, "_promote_record", lambda *_: None)
+        diarize(*arguments)
+    assert diarize(*arguments).stderr == "1 already done\n"
+
+
 def test_a_full_disk_ends_the_run_with_one_line_and_no_partial_file(clip, models, monkeypatch):
     arguments = [*(clip(f"{name}.wav") for name in "abc"), "-o", "out", *models]
     fsync, calls = os.fsync, iter(range(99))

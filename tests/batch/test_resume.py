@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support.command import contents, diarize, write_tiny_speaker_model
 from speakrs_py import Pipeline
 from speakrs_py.batch.options import Options, Presentation, Request
 from speakrs_py.scheduling.settings import Settings
+from speakrs_py.scoring.files import read_rttm
 from speakrs_py.voices import Voices
 
 OUT = Path("out")
@@ -93,15 +95,21 @@ def test_changed_options_redo_the_file(run):
 def test_each_option_that_decides_a_result_changes_the_fingerprint():
     choices = {
         Settings: {"mode": "fast", "precision": "fp32", "speaker_model": "some/model"},
-        Request: {"num_speakers": 2, "min_speakers": 2, "max_speakers": 2, "channel": 0},
+        Request: {
+            "num_speakers": 2,
+            "min_speakers": 2,
+            "max_speakers": 2,
+            "channel": 0,
+            "track": 0,
+        },
         Presentation: {"exclusive": True, "embeddings": True, "min_gap": 1, "min_duration": 1},
     }
     parts = {Settings: Settings(), Request: Request(), Presentation: Presentation()}
-    prints = [Options(*parts.values()).fingerprint()]
+    prints = [Options(*parts.values()).fingerprints()]
     for kind, values in choices.items():
         for name, value in values.items():
-            prints.append(Options(*(parts | {kind: kind(**{name: value})}).values()).fingerprint())
-    assert len(set(prints)) == len(prints)
+            prints.append(Options(*(parts | {kind: kind(**{name: value})}).values()).fingerprints())
+    assert len(set(map(str, prints))) == len(prints)
 
 
 def test_a_model_counts_by_its_contents(run, standin):
@@ -111,11 +119,13 @@ def test_a_model_counts_by_its_contents(run, standin):
     write_tiny_speaker_model(Path("same.onnx"), "Relu")
     assert_done(run("--speaker-model", "same.onnx"))
 
+    def fingerprints(folder):
+        return Options(Settings(folder), Request(), Presentation()).fingerprints()
+
     shutil.copytree(standin, "models")
-    before = Options(Settings(Path("models")), Request(), Presentation()).fingerprint()
-    assert before == Settings(standin).fingerprint()
+    assert fingerprints("models") == fingerprints(standin)
     np.save("models/plda_mu.npy", np.zeros(128))
-    assert before != Options(Settings(Path("models")), Request(), Presentation()).fingerprint()
+    assert fingerprints("models") != fingerprints(standin)
 
 
 def test_a_changed_transcript_redoes_the_file(run):
@@ -159,6 +169,50 @@ def test_an_edited_result_is_kept(run):
     assert RESULT.read_text().startswith("SPEAKER a ")
 
 
+def test_an_edit_that_is_restored_after_an_overwrite_is_kept(run):
+    run()
+    RESULT.write_text("corrected")
+    run("--overwrite")
+    RESULT.write_text("corrected")
+    assert "a.rttm has been edited" in run().stderr
+    assert_refused(run("--exclusive"), "edited")
+    assert RESULT.read_text() == "corrected"
+
+
+def test_each_format_is_resumed_and_protected_on_its_own(run):
+    Path("a.srt").write_text("1\n00:00:00,500 --> 00:00:01,500\nHello\n")
+    run()
+    written = RESULT.stat().st_ino
+    options = [
+        "--format=rttm",
+        "--format=txt",
+        "--format=json",
+        "--transcript=a.srt",
+        "--embeddings",
+    ]
+    assert_done(run(*options))
+    assert RESULT.stat().st_ino == written
+    assert json.loads((OUT / "a.json").read_bytes()).keys() >= {"transcript", "embeddings"}
+    assert_skipped(run(*options))
+    (OUT / "a.json").write_text("corrected")
+    (OUT / "a.txt").unlink()
+    assert run(*options).exit_code == 0
+    assert (OUT / "a.json").read_text() == "corrected" and "Hello" in (OUT / "a.txt").read_text()
+
+
+def test_a_result_is_renamed_when_another_recording_takes_its_stem(run, clip):
+    clip("in/mon/call.wav")
+    run()
+    clip("in/tue/call.wav")
+    assert run().stderr == "2 diarized, 1 already done\n"
+    assert list(read_rttm(OUT)) == ["a", "mon/call", "tue/call"]
+
+
+def test_the_records_do_not_say_where_the_recordings_lie(run, tmp_path):
+    run()
+    assert tmp_path.name.encode() not in b"".join(contents(OUT, hidden=True).values())
+
+
 def test_a_later_run_does_not_replace_another_recording_s_result(run, clip):
     run()
     before = RESULT.read_bytes()
@@ -171,13 +225,6 @@ def test_one_stream_s_result_is_not_taken_for_another_s(run):
     assert_done(run(inputs="-", input=data))
     second = run(inputs="-", input=data)
     assert second.exit_code == 1 and "audio.rttm holds the result of another" in second.stderr
-
-
-def test_overwrite_never_replaces_the_recording_itself(run, clip):
-    recording = clip("out/a.rttm")
-    before = recording.read_bytes()
-    assert "its own recording" in run("--overwrite", inputs=recording).stderr
-    assert recording.read_bytes() == before
 
 
 def while_diarizing(monkeypatch, action):
@@ -221,3 +268,14 @@ def test_a_folder_stored_in_format_version_1_is_still_done(tmp_path):
     shutil.copytree(Path(__file__).parent / "version_1", tmp_path, dirs_exist_ok=True)
     os.utime(tmp_path / "quiet.wav", (0, 0))
     assert_skipped(diarize(tmp_path / "quiet.wav", "-o", tmp_path / "out"))
+
+
+def test_a_record_of_version_1_knows_its_recording_and_does_not_vouch_for_what_it_replaced(run):
+    run()
+    [path] = (OUT / ".speakrs-py/records").iterdir()
+    older = {"source": str(Path("in/a.wav").absolute()), "replaces": sha256(b"mine").hexdigest()}
+    path.write_text(json.dumps(json.loads(path.read_text()) | older))
+    assert_skipped(run())
+    RESULT.write_text("mine")
+    Path("in/a.wav").write_bytes(Path("in/a.wav").read_bytes()[:-2])
+    assert_refused(run(), "edited")

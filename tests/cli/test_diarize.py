@@ -1,8 +1,10 @@
 """The command's arguments, standard output and exit status."""
 
 import csv
+import itertools
 import json
 import os
+import pkgutil
 import re
 import select
 import subprocess
@@ -68,6 +70,11 @@ def test_standard_input_gives_the_file_s_result(clip, models):
         "b.wav --transcript a.srt",
         "b.wav --format html",
         "- --ray local",
+        "--track first",
+        "--format txt --format srt",
+        "--format txt --format pdf -o out",
+        "--format txt -o a.srt",
+        "b.wav -o both.rttm",
     ],
 )
 def test_bad_usage_exits_2_before_any_model_loads(options, clip):
@@ -87,8 +94,11 @@ def test_two_recordings_with_one_result_are_refused_before_any_work(other, outpu
     assert not Path("out").exists()
 
 
-def test_names_that_rttm_would_spell_alike_are_refused(clip):
-    assert diarize(clip("a b.wav"), clip("a_b.wav"), *NO_MODELS).exit_code == 2
+def test_recordings_whose_names_would_collide_get_distinct_ones(clip, models):
+    for name in "a b", "a_b", "a_b-2", "mon/call", "tue/call", "tue/other":
+        clip(f"in/{name}.wav")
+    names = dict.fromkeys(re.findall(r"(?m)^SPEAKER (\S+)", diarize("in", *models).stdout))
+    assert list(names) == ["a_b", "a_b-2", "a_b-3", "mon/call", "tue/call", "other"]
 
 
 def test_a_folder_keeps_recordings_of_one_name_apart(clip, models):
@@ -122,6 +132,19 @@ def test_bad_inputs_cost_only_themselves(clip, models):
     assert outcome.exit_code == 1
     assert list(dict.fromkeys(re.findall(r"(?m)^SPEAKER (\w+)", outcome.stdout))) == ["b", "a"]
     assert re.findall(r"(?m)^error: (\w+)\.wav: ", outcome.stderr) == ["gone", "text", "nan"]
+
+
+@pytest.mark.parametrize("step", ["batch.run.open_audio", "batch.options.render"])
+def test_an_unexpected_exception_costs_only_its_file(step, clip, models, monkeypatch):
+    real, calls = pkgutil.resolve_name(f"speakrs_py.{step}"), itertools.count()
+
+    def fails_once(*arguments, **keywords):
+        return real(*arguments, **keywords) if next(calls) else {}["surprise"]
+
+    monkeypatch.setattr(f"speakrs_py.{step}", fails_once)
+    outcome = diarize(clip("a.wav"), clip("b.wav"), *models)
+    assert outcome.stderr == "error: a.wav: unexpected KeyError: 'surprise'\n"
+    assert outcome.exit_code == 1 and outcome.stdout.startswith("SPEAKER b ")
 
 
 def test_several_recordings_make_one_csv_or_json_lines(clip, models):
