@@ -9,6 +9,9 @@ deviation, and `voices` says what becomes of the two in each later copy:
     repeated    both stay, with a little noise: a recording played in a loop
     same        the centroids stay and the deviations are new: the same people say more
     new         both are new: other people, so the speakers grow with the length
+
+Whatever is new has the deviations' covariance. White noise is no model of an embedding: it lies
+mostly where real ones never vary, and there the PLDA magnifies it until all speakers sound alike.
 """
 
 from pathlib import Path
@@ -20,13 +23,7 @@ from speakrs_py.speakers.analysis import Analysis
 
 RECORDINGS = ("dialogue_4min", "seven_speakers_10min", "three_speakers_16min")
 VOICES = ("repeated", "same", "new")
-NOISE = 0.05  # of an embedding's length
-
-
-def with_noise(embeddings: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """`share` is of each embedding's length."""
-    scale = share * np.sqrt(np.mean(embeddings**2, axis=-1, keepdims=True))
-    return embeddings + scale * random.standard_normal(embeddings.shape)
+NOISE = 0.1  # of the deviations
 
 
 def long_analysis(
@@ -53,7 +50,8 @@ def long_analysis(
     for start in range(0, windows, len(original)):
         copy = original
         if start and voices == "repeated":
-            copy = with_noise(original, NOISE, random)
+            noise = (random.standard_normal(original.shape) * spread) @ axes
+            copy = original + NOISE * noise / np.sqrt(speaking.sum())
         elif start:
             if voices == "new":
                 centroids = (random.standard_normal(centroids.shape) * np.sqrt(spread)) @ axes

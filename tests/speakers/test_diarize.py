@@ -12,7 +12,7 @@ from support.synthetic_analysis import analysis_of, conversation, plda_arrays
 from speakrs_py.errors import UsageError
 from speakrs_py.speakers import SpeakerCount
 from speakrs_py.speakers.analysis import Analysis
-from speakrs_py.speakers.community import agglomeration, blocks, rounds, vbx
+from speakrs_py.speakers.community import rounds
 from speakrs_py.speakers.community.assignment import assign
 from speakrs_py.speakers.community.plda import Plda
 
@@ -163,51 +163,6 @@ def test_threads_get_the_same_bytes(plda, monkeypatch):
 def test_clustering_does_not_import_scipy():
     code = "import sys, speakrs_py.pipeline; sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.parametrize("voices", ["repeated", "same", "new"])
-def test_the_method_for_long_recordings_agrees_with_the_exact_one(
-    long_analysis, real_arrays, monkeypatch, voices
-):
-    analysis = long_analysis(5400, voices, "three_speakers_16min")
-    exact = assign(analysis, Plda(real_arrays), ANY)
-    monkeypatch.setattr(blocks, "BLOCK", 600)
-    monkeypatch.setattr(blocks, "LEFT", 600)
-    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 0)
-    monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 0)
-    assert der(exact.turns, assign(analysis, Plda(real_arrays), ANY).turns) < 0.01
-
-
-def test_ten_hours_of_many_speakers_keep_the_exact_speakers_in_their_order(
-    long_analysis, real_arrays, monkeypatch
-):
-    """The order breaks tied votes."""
-    analysis = long_analysis(36_000, "new", "seven_speakers_10min", seed=2)
-    result = assign(analysis, Plda(real_arrays), ANY)
-    monkeypatch.setattr(agglomeration, "MOST_IN_ROUNDS", 10**6)
-    monkeypatch.setattr(vbx, "MOST_IN_ROUNDS", 10**6)
-    exact = assign(analysis, Plda(real_arrays), ANY)
-    assert len(result.speakers) == len(exact.speakers) > 100
-    assert der(exact.turns, result.turns) < 0.01
-
-
-@pytest.mark.parametrize("seed", [18, 29, 32])
-def test_ten_hours_of_three_people_have_three_speakers(long_analysis, real_arrays, seed):
-    """As exact linkage finds. Strays that blocks leave behind can found a fourth."""
-    analysis = long_analysis(36_000, "same", "three_speakers_16min", seed)
-    assert len(assign(analysis, Plda(real_arrays), ANY).speakers) == 3
-
-
-def test_ten_hours_keep_someone_who_talks_for_a_minute(long_analysis, golden, real_arrays):
-    analysis = long_analysis(36_000, "same", "three_speakers_16min")
-    guest, stay = golden("seven_speakers_10min"), slice(20_000, 20_060)
-    analysis.segmentation[stay] = guest.segmentation[100:160]
-    analysis.embeddings[stay] = guest.embeddings[100:160]
-    result = assign(analysis, Plda(real_arrays), ANY)
-    (name,) = {turn.speaker for turn in result.exclusive_turns if turn.start < 20_030 < turn.end}
-    own = [turn for turn in result.turns if turn.speaker == name]
-    assert 45 < sum(turn.end - turn.start for turn in own) < 80
-    assert len(result.speakers) == 4
 
 
 def test_a_longer_step_keeps_the_speakers(golden, real_arrays):

@@ -58,23 +58,20 @@ def test_real_recordings_give_the_number_asked_for(golden, real_arrays, name):
             assert_has(assign(golden(name), plda, SpeakerCount(speakers)), speakers)
 
 
-@pytest.mark.parametrize(
-    ("seconds", "voices", "seed"),
-    [(1800, "repeated", 0), (3600, "repeated", 1), (36_000, "same", 43)],
-)
+@pytest.mark.parametrize(("seconds", "seed"), [(1800, 0), (3600, 1)])
 def test_a_right_count_joins_a_split_speaker_and_keeps_the_other(
-    long_analysis, golden, real_arrays, seconds, voices, seed
+    long_analysis, golden, real_arrays, seconds, seed
 ):
-    """In long audio VBx can split a speaker into parts that each outweigh the other speaker."""
+    """In a loop, VBx can split a speaker into parts that each outweigh the other speaker."""
     plda = Plda(real_arrays)
     once = sorted(seconds_of(assign(golden("dialogue_4min"), plda, ANY)).values())
-    analysis = long_analysis(seconds, voices, "dialogue_4min", seed)
+    analysis = long_analysis(seconds, "repeated", "dialogue_4min", seed)
     assert len(assign(analysis, plda, ANY).speakers) > 2
     found = sorted(seconds_of(assign(analysis, plda, SpeakerCount(2))).values())
     assert found[0] / sum(found) == pytest.approx(once[0] / sum(once), abs=0.04)
 
 
-def test_the_number_asked_for_is_the_number_returned(plda, caplog):
+def test_the_number_asked_for_is_the_number_returned(plda):
     for seed in range(10):
         turns = conversation(70, 1 + seed % 5, seed)
         analysis = analysis_of(
@@ -82,7 +79,6 @@ def test_the_number_asked_for_is_the_number_returned(plda, caplog):
         )
         for speakers in range(1, 9):
             assert_has(assign(analysis, plda, SpeakerCount(speakers)), speakers)
-    assert not caplog.records
 
 
 def test_bounds_change_only_what_lies_outside_them(plda):

@@ -1,6 +1,5 @@
 """Clustering's steps, in order."""
 
-import logging
 import math
 from numbers import Real
 
@@ -8,37 +7,35 @@ import numpy as np
 
 from speakrs_py.errors import UsageError
 from speakrs_py.models.segmentation import FRAMES, LOCAL_SPEAKERS
-from speakrs_py.result import Diarization, Turn
+from speakrs_py.result import Diarization
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.community.centroids import find_speakers
 from speakrs_py.speakers.community.local_speakers import LocalSpeakers
 from speakrs_py.speakers.community.plda import Plda
-from speakrs_py.speakers.community.recount import Answer, Evidence, recount
-from speakrs_py.speakers.count import SpeakerCount
+from speakrs_py.speakers.community.recount import Evidence, recount
+from speakrs_py.speakers.count import SpeakerCount, fill_count
 from speakrs_py.speakers.spells import Spells
-from speakrs_py.speakers.turns import Timeline, TurnArrays
+from speakrs_py.speakers.splitting import halves
+from speakrs_py.speakers.turns import UNASSIGNED, Timeline, diarization
 
-logger = logging.getLogger(__name__)
 
-
-def assign(analysis: Analysis, plda: Plda | None, count: SpeakerCount) -> Diarization:
+def assign(
+    analysis: Analysis, plda: Plda | None, count: SpeakerCount, threshold: float | None = None
+) -> Diarization:
     """Who spoke when. `plda` is None for embeddings from any model but the ResNet34."""
     segmentation, embeddings = _checked(analysis, plda)
     spells = Spells.of(segmentation, analysis.step_s)
     voices = LocalSpeakers.of(spells, embeddings)
     timeline = Timeline(spells, float(analysis.duration), count.most)
-    evidence = Evidence(voices, timeline, plda, analysis.duration, analysis.step_s)
-    centroids, labels = find_speakers(voices, plda, analysis.step_s)
-    answer = recount(evidence, evidence.answer(centroids), labels, count)
-    result = _named(answer, timeline, analysis)
-    if len(result.speakers) < count.fewest:
-        logger.warning(
-            "%s: asked for %d speakers, but there is too little speech for so many; found %d",
-            analysis.name,
-            count.fewest,
-            len(result.speakers),
-        )
-    return result
+    evidence = Evidence(voices, timeline, plda is not None)
+    centroids = find_speakers(voices, plda, analysis, threshold)
+    answer = recount(evidence, evidence.answer(centroids), count)
+    speakers = np.where(voices.training, answer.speaker_of[voices.heard], UNASSIGNED)
+    parts = halves(voices.embeddings, voices.alone_s, speakers, len(answer.centroids))
+    result = diarization(
+        timeline.starts_s, answer.speech, answer.centroids, parts, analysis.duration, analysis.name
+    )
+    return fill_count(result, count)
 
 
 def _checked(analysis: Analysis, plda: Plda | None) -> tuple[np.ndarray, np.ndarray]:
@@ -69,26 +66,3 @@ def _checked(analysis: Analysis, plda: Plda | None) -> tuple[np.ndarray, np.ndar
     if analysis.step_s not in (1, 2):
         raise UsageError(f"Analysis.step_s must be 1 or 2, not {analysis.step_s!r}")
     return segmentation, embeddings
-
-
-def _named(answer: Answer, timeline: Timeline, analysis: Analysis) -> Diarization:
-    """Name the speakers who have turns, by first appearance."""
-    interval, speaker, leads = answer.speech
-    turns = timeline.turns(interval, speaker)
-    order = list(dict.fromkeys(turns.speaker.tolist()))
-    names = {speaker: f"SPEAKER_{index:02d}" for index, speaker in enumerate(order)}
-
-    def listed(arrays: TurnArrays) -> list[Turn]:
-        speakers = map(names.__getitem__, arrays.speaker.tolist())
-        return list(map(Turn, arrays.start_s.tolist(), arrays.end_s.tolist(), speakers))
-
-    # Someone who is only ever heard in overlap has no centroid.
-    embeddings = np.pad(answer.centroids, ((0, LOCAL_SPEAKERS - 1), (0, 0)))[order]
-    return Diarization(
-        listed(turns),
-        listed(timeline.turns(interval[leads], speaker[leads])),
-        list(names.values()),
-        embeddings,
-        float(analysis.duration),
-        analysis.name,
-    )

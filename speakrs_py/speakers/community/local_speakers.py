@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from speakrs_py.models.segmentation import FRAMES
+from speakrs_py.models.segmentation import FRAME_STEP_S, FRAMES
 from speakrs_py.speakers.products import squared_lengths
 from speakrs_py.speakers.spells import Spells
 
@@ -36,6 +36,10 @@ class LocalSpeakers:
     def index(self) -> np.ndarray:
         """[windows, 3]: which voice each local speaker is, where `heard`."""
         return np.cumsum(self.heard).reshape(self.heard.shape) - 1
+
+    @cached_property
+    def alone_s(self) -> np.ndarray:
+        return self.frames_alone * FRAME_STEP_S
 
     @cached_property
     def training(self) -> np.ndarray:

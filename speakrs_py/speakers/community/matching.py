@@ -6,10 +6,12 @@ import numpy as np
 
 from speakrs_py.models.segmentation import LOCAL_SPEAKERS
 from speakrs_py.speakers.community.local_speakers import LocalSpeakers
-from speakrs_py.speakers.products import inner, nearest, tiles, unit
+from speakrs_py.speakers.products import inner, nearest, squared_lengths, tiles, unit
 from speakrs_py.speakers.turns import UNASSIGNED
 
 _NOBODY = -10.0  # so far below any cosine that a local speaker goes without only if they must
+STRANGER = 0.3  # a cosine: the rival of a speaker who has no nearer one
+DOUBT = 0.1  # the lead in cosine that gives odds of e to 1
 _CHOICES = np.array(list(itertools.product(range(LOCAL_SPEAKERS), repeat=LOCAL_SPEAKERS)))
 
 
@@ -25,6 +27,21 @@ def match(voices: LocalSpeakers, centroids: np.ndarray, *, distinct: bool) -> np
             cosines = inner(unit(voices.embeddings[voices.index[windows][heard]]), unit(centroids))
             speaker_of[windows] = _best_distinct(cosines, heard)
     return speaker_of
+
+
+def sureness(voices: LocalSpeakers, centroids: np.ndarray, speaker_of: np.ndarray) -> np.ndarray:
+    """[windows, 3], from 0 to 1: how clearly each local speaker is nearest to their speaker."""
+    directions, speakers = unit(centroids), speaker_of[voices.heard]
+    lead = np.empty(len(speakers), np.float32)
+    for tile in tiles(len(speakers), len(centroids)):
+        embeddings = voices.embeddings[tile]
+        cosines = inner(directions, embeddings) / np.sqrt(squared_lengths(embeddings))
+        own = speakers[tile], np.arange(len(embeddings))
+        lead[tile], cosines[own] = cosines[own], STRANGER
+        lead[tile] -= cosines.max(axis=0)
+    sure = np.zeros(speaker_of.shape, np.float32)
+    sure[voices.heard] = 1 / (1 + np.exp(-lead / DOUBT))
+    return sure
 
 
 def _clash(speaker_of: np.ndarray) -> np.ndarray:

@@ -25,7 +25,10 @@ Heard = tuple[np.ndarray, np.ndarray]
 class Community1:
     """Implements `Method`. On the ResNet34 it has no loop over windows: a GPU waits for it."""
 
-    def __init__(self, model: SpeakerModel, mode: str = "exact") -> None:
+    def __init__(
+        self, model: SpeakerModel, mode: str = "exact", threshold: float | None = None
+    ) -> None:
+        self._threshold = threshold
         self._model, self._size, self._fast = model, model.size, mode == "fast"
         self._plda = None if model.plda is None else Plda(model.plda)
         self.step_s = model.fast_step_s if self._fast else 1
@@ -62,7 +65,7 @@ class Community1:
         return Analysis(segmentation, embeddings, duration, self.step_s, name)
 
     def assign(self, analysis: Analysis, count: SpeakerCount) -> Diarization:
-        return assign(analysis, self._plda, count)
+        return assign(analysis, self._plda, count, self._threshold)
 
 
 def speaker_masks(bits: np.ndarray, size: int) -> np.ndarray:

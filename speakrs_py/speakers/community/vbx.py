@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from speakrs_py.speakers.community.agglomeration import MOST_IN_ROUNDS
 from speakrs_py.speakers.community.plda import Plda
 from speakrs_py.speakers.products import inner, sums_by_label, tiles
 
@@ -19,11 +18,6 @@ LABEL_ODDS = np.exp(7)  # of an embedding's own label against any other, at the 
 # Rounding moves the stop by an iteration, which in a short recording can leave one more speaker.
 MOST_IN_FLOAT64 = 1000  # embeddings
 
-# For long recordings only
-LEAST_OWN_SHARE = 0.25  # or the odds above, spread over ever more labels, drown brief speakers
-SEPARATE_CLUSTERS = 128  # beyond this many largest, the small clusters start as one component
-SMALL_CLUSTER = 12
-
 
 def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> np.ndarray:
     """[speakers, size] centroids, in the order of the labels that they started from."""
@@ -32,18 +26,22 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
     rho *= np.sqrt(plda.phi).astype(np.float32)
     if len(rho) <= MOST_IN_FLOAT64:
         rho = rho.astype(np.float64)
-    mass, sums, copies = _first_components(rho, labels, long=len(rho) > MOST_IN_ROUNDS)
-    prior = np.full(len(mass), 1 / copies.sum())
+    # Each component's sum of gamma, and of gamma x rho.
+    sizes, sums = np.bincount(labels), sums_by_label(rho, labels).astype(np.float64)
+    own = (LABEL_ODDS - 1) / (LABEL_ODDS - 1 + len(sizes))
+    mass = own * sizes + (1 - own) * sizes.mean()
+    sums = own * sums + (1 - own) * sums.mean(axis=0)
+    prior = np.full(len(mass), 1 / len(mass))
     previous = -np.inf
     for _ in range(ITERATIONS):
         # A component this rare explains no embedding as well as the others do, so it stays dead.
         alive = prior > LEAST_PRIOR
-        mass, sums, prior, copies = mass[alive], sums[alive], prior[alive], copies[alive]
+        mass, sums, prior = mass[alive], sums[alive], prior[alive]
         variance = 1 / (1 + FA / fb * mass[:, None] * plda.phi)
         weights = (FA * FA / fb * variance * sums).astype(rho.dtype)
         alpha = weights.astype(np.float64) / FA
-        bias = np.log(copies * (prior + 1e-8)) - FA / 2 * (variance + alpha**2) @ plda.phi
-        elbo = fb / 2 * copies @ (np.log(variance) - variance - alpha**2 + 1).sum(axis=1)
+        bias = np.log(prior + 1e-8) - FA / 2 * (variance + alpha**2) @ plda.phi
+        elbo = fb / 2 * (np.log(variance) - variance - alpha**2 + 1).sum()
 
         mass, sums = np.zeros_like(mass), np.zeros_like(sums)
         for tile, gamma, log_likelihood in _responsibilities(rho, weights, bias):
@@ -52,7 +50,6 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
             elbo += log_likelihood
         # Every embedding shares the bias's rounding, which would swamp the last gains.
         elbo += mass @ (bias - bias.astype(rho.dtype))
-        mass, sums = mass / copies, sums / copies[:, None]
         prior = mass / len(rho)
         if elbo - previous < LEAST_GAIN:
             break
@@ -62,24 +59,7 @@ def vbx(embeddings: np.ndarray, labels: np.ndarray, plda: Plda, step_s: int) -> 
     for tile, gamma, _ in _responsibilities(rho, weights, bias):
         totals += inner(gamma, embeddings[tile].T)
     alive = prior > LEAST_PRIOR
-    return (totals[alive] / (mass * copies)[alive, None]).astype(np.float32)
-
-
-def _first_components(
-    rho: np.ndarray, labels: np.ndarray, *, long: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each one's sum of gamma, sum of gamma x rho, and how many like it it stands for."""
-    sizes, sums = np.bincount(labels), sums_by_label(rho, labels).astype(np.float64)
-    own = max((LABEL_ODDS - 1) / (LABEL_ODDS - 1 + len(sizes)), LEAST_OWN_SHARE * long)
-    mass = own * sizes + (1 - own) * sizes.mean()
-    sums = own * sums + (1 - own) * sums.mean(axis=0)
-    copies = np.ones(len(sizes))
-    small = np.argsort(-sizes, kind="stable")[SEPARATE_CLUSTERS:]
-    small = small[sizes[small] < SMALL_CLUSTER]
-    if long and len(small):
-        mass[small], sums[small] = mass[small].mean(), sums[small].mean(axis=0)
-        copies[small[0]], copies[small[1:]] = len(small), 0
-    return mass[copies > 0], sums[copies > 0], copies[copies > 0]
+    return (totals[alive] / mass[alive, None]).astype(np.float32)
 
 
 def _responsibilities(
