@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from speakrs_py.result import Diarization, Turn
-from speakrs_py.transcripts.words import Segment, Transcript, Word, sentences
+from speakrs_py.transcripts.words import Segment, Transcript, Word, sentences, spread
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class _TurnsOfOne:
         self._ends = [turn.end for turn in turns]
 
     def during(self, start: float, end: float) -> Sequence[Turn]:
+        end = min(end, start + OVERRUN_S)  # a wrong time must not make each word meet every turn
         return self._turns[bisect_right(self._ends, start) : bisect_left(self._starts, end)]
 
     def covers(self, word: Word) -> bool:
@@ -76,7 +77,7 @@ def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
     tracks = {speaker: _TurnsOfOne(turns_of[speaker]) for speaker in result.speakers}
 
     utterances = []
-    for segment in transcript.segments:
+    for segment in _closed(transcript, max((turn.end for turn in result.turns), default=0)):
         said = (pair for part in sentences(segment) for pair in _attribute(part, floor, tracks))
         for speaker, run in groupby(said, itemgetter(0)):
             utterances.append(Utterance.of(speaker, [word for _, word in run]))
@@ -86,6 +87,16 @@ def label(transcript: Transcript, result: Diarization) -> list[Utterance]:
             *(result.name, result.duration, utterances[-1].end),
         )
     return utterances
+
+
+def _closed(transcript: Transcript, speech_end: float) -> list[Segment]:
+    """A last segment with no end runs to the end of the speech."""
+    if not transcript.open_ended:
+        return transcript.segments
+    *others, (words, timed) = transcript.segments
+    start = words[0].start
+    words = spread([word.text for word in words], start, max(start, speech_end))
+    return [*others, Segment(words, timed)]
 
 
 def _attribute(

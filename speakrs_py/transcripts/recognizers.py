@@ -10,24 +10,28 @@ from speakrs_py.transcripts.cues import CLOCK, clock_seconds
 from speakrs_py.transcripts.words import Passage, Piece, is_unspaced
 
 _CONTROL_TOKEN = re.compile(r"\[_\w+\]|<\|[^|]*\|>")  # [_BEG_], [_TT_42], <|endoftext|>
+_LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the rest stand for undecoded bytes
 _TOKEN_SLACK_S = 1.0
+_LISTS = ("segments", "transcription", "chunks", "transcript")  # the last is our own
 
 
 def passages(source: Any) -> list[Passage]:
     if isinstance(source, tuple) and len(source) == 2 and hasattr(source[1], "language"):
         source = source[0]  # faster-whisper's (segments, info)
-    lists = (_get(source, key) for key in ("segments", "transcription", "chunks"))
+    lists = (_get(source, key) for key in _LISTS)
     items = next((items for items in lists if items is not None), source)
     words = _get(source, "words")
     if words and not (_is_list(items) and any(_get(item, "words") for item in items)):
         items = [{"text": _get(source, "text"), "words": words}]  # the OpenAI API's
     if not _is_list(items):
+        if _get(source, "exclusive_turns") is not None:
+            raise TranscriptError("this result has speakers, but no words")
         raise TranscriptError("no timed segments found; expected Whisper's JSON, SRT or WebVTT")
     found = []
     for number, item in enumerate(items, 1):
         try:
             found.append(_passage(item))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise TranscriptError(f"segment {number}: {error}") from error
     return found if _get(source, "transcription") is None else _mend_whisper_cpp(found)
 
@@ -63,6 +67,8 @@ def _piece(item: Any, default_text: str | None = None) -> Piece:
         start, end = map(
             _seconds, _get(item, "timestamp") or (_get(item, "start"), _get(item, "end"))
         )
+    if _LONE_SURROGATE.search(text):
+        raise ValueError("the text holds a lone surrogate, which is half of a character")
     return Piece(start, end, _CONTROL_TOKEN.sub("", text))
 
 
@@ -71,7 +77,7 @@ def _seconds(value: Any, per_second: int = 1) -> float | None:
     if isinstance(value, str) and re.fullmatch(CLOCK, value):
         return clock_seconds(value)
     seconds = math.nan if value is None else float(value) / per_second
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
+    return None if math.isnan(seconds) else max(seconds, 0.0)
 
 
 def _mend_whisper_cpp(found: list[Passage]) -> list[Passage]:

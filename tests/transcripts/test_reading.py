@@ -1,4 +1,6 @@
 import json
+import os
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -102,19 +104,6 @@ DOCUMENTS = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content):
-        if not isinstance(content, str | bytes):
-            content = json.dumps(content, ensure_ascii=False)
-        if isinstance(content, str):
-            content = content.encode(errors="surrogateescape")
-        (tmp_path / "words").write_bytes(content)
-        return tmp_path / "words"
-
-    return save
-
-
 def said(transcript):
     return [utterance[:4] for utterance in RESULT.label(transcript)]
 
@@ -178,6 +167,47 @@ def test_scripts_without_spaces_gain_none(pieces):
     assert [(u.speaker, u.text) for u in utterances] == [("A", "你好世界。"), ("B", "再见")]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["はい"], ["iPhone", "で", "15", "枚"]),
+        (list("はい、"), list("iPhoneで15枚撮りました。")),
+        (list("何枚"), list("15枚、New Yorkで")),
+        (list("「何。」"), list("「iPad。」")),
+        (["他", "说"], ["New", " York", "很", "大"]),
+    ],
+)
+@pytest.mark.parametrize("form", ["bare words", "with text"])
+def test_latin_letters_and_digits_in_unspaced_text_stay_as_written(first, second, form):
+    timed = [{"word": piece, "start": 1, "end": 2} for piece in first]
+    timed += [{"word": piece, "start": 7, "end": 8} for piece in second]
+    transcript = [{"text": "".join(first + second), "words": timed}]
+    labelled = said(timed if form == "bare words" else transcript)
+    assert [line[2:] for line in labelled] == [("A", "".join(first)), ("B", "".join(second))]
+
+
+@pytest.mark.parametrize("text", ["I said 你好 to him", "他说New York很大"])
+def test_whole_words_are_parted_as_their_language_does_it(text):
+    parts = re.findall("[A-Za-z]+|你好|[^ ]", text)
+    assert texts([{"word": part, "start": 1, "end": 2} for part in parts]) == [text]
+
+
+@pytest.mark.parametrize("end", [None, 0.5])
+def test_a_last_chunk_with_no_end_runs_to_the_end_of_the_speech(end):
+    chunks = [{"timestamp": [2, end], "text": "Is that the whole of it now? Yes, it is."}]
+    labelled = said({"chunks": chunks})
+    assert [line[2:] for line in labelled] == [
+        ("A", "Is that the whole of it now?"),
+        ("B", "Yes, it is."),
+    ]
+    assert (labelled[0][0], labelled[-1][1]) == (2, 8)
+
+
+def test_a_text_that_someone_shortened_gives_the_words():
+    spoken = [{"word": "us", "start": 0, "end": 0}, *words("")]
+    assert said([segment(words=spoken)]) == EXPECTED
+
+
 @pytest.mark.parametrize("nothing", [{"text": "", "segments": []}, {"transcription": []}, "WEBVTT"])
 def test_a_transcript_of_silence_has_no_words(nothing, saved):
     assert said(saved(nothing)) == []
@@ -198,11 +228,27 @@ def test_a_transcript_of_silence_has_no_words(nothing, saved):
         (SRT.encode("cp1252"), "not UTF-8"),
         (json.dumps([segment()], ensure_ascii=False).encode("cp1252"), "not UTF-8"),
         (SRT.replace("06,000 -->", "06,000 ->"), "line 7: cannot read the times"),
+        ("[" * 101 + "]" * 101, "limit of 100 levels"),
+        ('{"a":' * 2000 + "1" + "}" * 2000, "limit of 100 levels"),
+        ([segment(end=1e308)], "limit of 100 hours"),
+        ([segment(words=[{"word": "a", "start": float("inf")}])], "limit of 100 hours"),
+        ([segment(start=10**400)], "segment 1: .*too large"),
+        ("[" + "9" * 5000 + "]", "broken JSON"),
+        (SRT.replace("00:00:08", "9" * 400 + ":00:08"), "limit of 100 hours"),
+        (json.dumps([segment(text="\udc80")]), "lone surrogate"),
+        (json.dumps({"transcription": [cpp("\ud83d", 0, 1)]}), "segment 1: .*lone surrogate"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(content, message, saved):
     with pytest.raises(TranscriptError, match=f"words: .*{message}"):
         read_transcript(saved(content))
+
+
+def test_a_file_past_the_limit_of_size_is_refused(saved):
+    os.truncate(path := saved(SRT), 256 * 2**20 + 1)
+    with pytest.raises(TranscriptError, match="limit of 256 MiB"):
+        read_transcript(path)
 
 
 def test_a_missing_file_is_named(tmp_path):
