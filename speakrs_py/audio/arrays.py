@@ -27,7 +27,7 @@ class ArrayDecoder:
         self.warnings: list[str] = []
 
     def blocks(self) -> Generator[np.ndarray]:
-        step = block_frames(self.channels)
+        step = block_frames(self.channels, self.rate)
         for start in range(0, len(self._samples), step):
             yield self._samples[start : start + step]
 

@@ -9,6 +9,7 @@ import numpy as np
 Track: TypeAlias = Literal["all"] | int | None
 
 MAX_S = 48 * 3600
+TICKS_PER_S = 25  # levels are measured tick by tick, and a block holds whole ticks
 
 _BLOCK_SAMPLES = 2**19  # over all channels: few enough to stay in the processor's cache
 
@@ -31,6 +32,20 @@ class Decoder(Protocol):
         """One pass from the start, as [frames, channels], cut every `block_frames`."""
 
 
-def block_frames(channels: int) -> int:
+def tick_frames(rate: int) -> int:
+    return max(1, rate // TICKS_PER_S)
+
+
+def block_frames(channels: int, rate: int) -> int:
     """Every decoder cuts here, so the same samples give the same pieces from any source."""
-    return _BLOCK_SAMPLES // channels
+    return max(1, _BLOCK_SAMPLES // channels // tick_frames(rate)) * tick_frames(rate)
+
+
+def check_length(seconds: float) -> None:
+    if seconds > MAX_S:
+        raise Unreadable(f"longer than the limit of {MAX_S // 3600} hours. Split it into parts")
+
+
+def check_track_exists(track: Track, tracks: int) -> None:
+    if not isinstance(track, str | None) and track >= tracks:
+        raise Unreadable(f"there is no track {track}: it has {tracks}, from 0")

@@ -6,6 +6,7 @@ from typing import Any
 import av
 import numpy as np
 
+from speakrs_py.audio.blocks import recut
 from speakrs_py.audio.decoder import block_frames
 
 LARGE_FRAME = 2**16  # samples of each channel
@@ -16,18 +17,8 @@ _GAINS = {(1, 2): 2**0.5, (2, 1): 2**-0.5}
 def as_blocks(
     frames: Iterable[av.AudioFrame], layout: av.AudioLayout, rate: int
 ) -> Iterator[np.ndarray]:
-    """Each channel is contiguous, as codecs make it and as mixing reads it."""
-    size = block_frames(layout.nb_channels)
-    block, filled = np.empty((layout.nb_channels, size), np.float32), 0
-    for channels in _converted(_joined(frames), layout, rate):
-        while taken := min(len(channels[0]), size - filled):
-            np.stack([c[:taken] for c in channels], out=block[:, filled : filled + taken])
-            channels, filled = [c[taken:] for c in channels], filled + taken
-            if filled == size:
-                yield block.T
-                block, filled = np.empty_like(block), 0
-    if filled:
-        yield block[:, :filled].T
+    channels = layout.nb_channels
+    return recut(_converted(_joined(frames), layout, rate), channels, block_frames(channels, rate))
 
 
 def silence(seconds: float, like: av.AudioFrame) -> Iterator[av.AudioFrame]:

@@ -10,9 +10,10 @@ from weakref import WeakSet
 
 import numpy as np
 import soundfile
-import soxr
 
-from speakrs_py.audio.decoder import MAX_S, Track, Unreadable
+from speakrs_py._base.interrupts import stop_if_abandoned
+from speakrs_py.audio.blocks import resampled
+from speakrs_py.audio.decoder import Track, Unreadable, check_length
 from speakrs_py.audio.level import leveled
 from speakrs_py.audio.mixing import mono
 from speakrs_py.audio.sources import Source, names, open_decoder
@@ -59,11 +60,11 @@ class Recording:
         self._warned: set[str] = set()
         self._passes: WeakSet[Generator[np.ndarray]] = WeakSet()
         with self._naming_errors(), contextlib.ExitStack() as cleanup:
-            self._decoder = open_decoder(source, sample_rate, cleanup)
+            self._decoder = open_decoder(source, sample_rate, track, cleanup)
             self.expected_s = self._decoder.expected_s
             self.channels = self._decoder.channels
             _check_rate(self._decoder.rate)
-            _check_length(self.expected_s or 0)
+            check_length(self.expected_s or 0)
             self._columns(channel)
             self._cleanup = cleanup.pop_all()
 
@@ -106,7 +107,7 @@ class Recording:
                 yield from leveled(one_pass, rate)
             else:
                 with contextlib.closing(ahead(leveled(one_pass, rate))) as mixed:
-                    yield from _resampled(mixed, rate)
+                    yield from resampled(mixed, rate, SAMPLE_RATE)
         for warning in self._decoder.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -142,20 +143,10 @@ def _check_rate(rate: int) -> None:
         raise Unreadable(f"the rate is {rate:,} Hz, but must be {RATES[0]:,} to {RATES[-1]:,} Hz")
 
 
-def _check_length(seconds: float) -> None:
-    if seconds > MAX_S:
-        raise Unreadable(f"longer than the limit of {MAX_S // 3600} hours. Split it into parts")
-
-
 def _within_limit(blocks: Iterable[np.ndarray], columns: slice, rate: int) -> Iterator[np.ndarray]:
     frames = 0
     for block in blocks:
+        stop_if_abandoned()
         frames += len(block)
-        _check_length(frames / rate)
+        check_length(frames / rate)
         yield block[:, columns]
-
-
-def _resampled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

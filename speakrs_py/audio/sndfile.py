@@ -1,15 +1,16 @@
 """Uncompressed files, through libsndfile."""
 
-import io
 import os
 import re
 import sys
 from collections.abc import Generator
+from contextlib import suppress
 
 import numpy as np
 import soundfile
 
 from speakrs_py.audio.decoder import CUT_OFF, block_frames
+from speakrs_py.audio.spans import FileSpan
 
 # WAV, RF64, W64, AIFF and AU. libsndfile decodes nothing else here: it stops after the first link
 # of a chained Ogg and at the first flaw in a FLAC, and prints to standard error over an MP3.
@@ -30,10 +31,9 @@ _PACKET_FRAMES = 2**13
 class SndfileDecoder:
     """`reads_everything` is false where the header leaves samples out: a pipe's, or past 4 GB."""
 
-    def __init__(self, file: io.FileIO) -> None:
-        self._file = file
-        size = file.seek(0, os.SEEK_END)
-        with _open(file) as sound:
+    def __init__(self, span: FileSpan) -> None:
+        self._span, size = span, span.size
+        with _open(span) as sound:
             self.rate: int = sound.samplerate
             self.channels: int = sound.channels
             log = sound.extra_info
@@ -48,28 +48,39 @@ class SndfileDecoder:
         self.warnings = [CUT_OFF] if _lacks_samples(log) else []
 
     def blocks(self) -> Generator[np.ndarray]:
-        with _open(self._file) as sound:
-            size, left = block_frames(self.channels), self._frames
+        with _open(self._span) as sound:
+            size, left = block_frames(self.channels, self.rate), self._frames
             while len(block := sound.read(min(size, left), self._dtype, always_2d=True)):
                 left -= len(block)
                 yield block
 
 
-def ogg_is_cut_off(file: io.FileIO) -> bool:
+def own_bytes(span: FileSpan) -> int:
+    """Where the samples end, or 0 if the header does not say."""
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(file := span.span()) as sound:
+        if sound.frames and sound.seekable() and not _SHORT_CHUNK.search(sound.extra_info):
+            sound.seek(sound.frames - 1)
+            sound.read(1)
+            return file.tell()
+    return 0
+
+
+def ogg_is_cut_off(span: FileSpan) -> bool:
     """An Ogg states no length, and only libsndfile looks for the mark on its last page."""
     try:
-        with _open(file) as sound:
+        with _open(span) as sound:
             return "lacks an end-of-stream" in sound.extra_info
     except soundfile.LibsndfileError:
         return False
 
 
-def _open(file: io.FileIO) -> soundfile.SoundFile:
-    file.seek(0)
-    if sys.platform == "win32":  # a descriptor belongs to one C runtime, and the DLL has its own
-        return soundfile.SoundFile(file)
+def _open(span: FileSpan) -> soundfile.SoundFile:
+    # On Windows a descriptor belongs to one C runtime, and the DLL has its own.
+    if sys.platform == "win32" or span.size < span.file.seek(0, os.SEEK_END):
+        return soundfile.SoundFile(span.span())
     # Given a descriptor, libsndfile reads without calling Python. It closes the one that it gets.
-    return soundfile.SoundFile(os.dup(file.fileno()))
+    span.file.seek(0)
+    return soundfile.SoundFile(os.dup(span.file.fileno()))
 
 
 def _unpadded(frames: int, log: str) -> int:

@@ -5,16 +5,15 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-import soundfile
 
-from speakrs_py.audio import sndfile
 from speakrs_py.audio.arrays import ArrayDecoder
-from speakrs_py.audio.decoder import CUT_OFF, Decoder, Unreadable
+from speakrs_py.audio.decoder import Decoder, Track, Unreadable, check_track_exists
+from speakrs_py.audio.files import file_decoder
 from speakrs_py.errors import UsageError
 
 # The last stands for tensors.
@@ -32,10 +31,13 @@ def names(source: Source) -> tuple[str, str]:
     return Path(label).stem or "audio", label
 
 
-def open_decoder(source: Source, sample_rate: int | None, cleanup: ExitStack) -> Decoder:
+def open_decoder(
+    source: Source, sample_rate: int | None, track: Track, cleanup: ExitStack
+) -> Decoder:
     if isinstance(source, tuple) and len(source) == 2:
         if sample_rate not in (None, source[1]):
             raise UsageError(f"sample_rate is {sample_rate}, but the audio comes with {source[1]}")
+        check_track_exists(track, 1)
         return ArrayDecoder(*source)
     if _is_standard_input(source):
         if sys.stdin is None or sys.stdin.isatty():
@@ -52,12 +54,12 @@ def open_decoder(source: Source, sample_rate: int | None, cleanup: ExitStack) ->
     elif hasattr(source, "read"):
         file = _copy(source, cleanup)
     elif hasattr(source, "__array__") or isinstance(source, list):
-        return ArrayDecoder(source, sample_rate)
+        return open_decoder((source, sample_rate), None, track, cleanup)
     else:
         raise UsageError(
             f"the audio is a {type(source).__name__}, but must be a path, a file object or an array"
         )
-    return _file_decoder(file, cleanup)
+    return file_decoder(file, track, cleanup)
 
 
 def _is_standard_input(source: Source) -> bool:
@@ -77,25 +79,3 @@ def _copy(stream: Any, cleanup: ExitStack) -> io.FileIO:
     except Exception as error:  # a download or an archive raises errors of its own
         raise Unreadable(f"the stream cannot be copied to a temporary file: {error}") from error
     return io.FileIO(copy.fileno(), closefd=False)
-
-
-def _file_decoder(file: io.FileIO, cleanup: ExitStack) -> Decoder:
-    file.seek(0)
-    signature = file.read(4)
-    if not signature:
-        raise Unreadable("the file is empty")
-    ignore_length = False
-    if signature in sndfile.SIGNATURES:
-        with suppress(soundfile.LibsndfileError):
-            decoder = sndfile.SndfileDecoder(file)
-            if decoder.reads_everything or signature not in (b"RIFF", b"RF64"):
-                return decoder
-            ignore_length = True
-    cut_off = signature == b"OggS" and sndfile.ogg_is_cut_off(file)
-
-    from speakrs_py.audio.ffmpeg import FfmpegDecoder
-
-    fallback = cleanup.enter_context(closing(FfmpegDecoder(file, ignore_length)))
-    if cut_off:
-        fallback.warnings.append(CUT_OFF)
-    return fallback

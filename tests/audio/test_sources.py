@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.recordings import EXACT, LOSSY, RATE, Pipe, decoded, encoded, saved, snr_db
 
-from speakrs_py.audio import ffmpeg, open_audio, recording
+from speakrs_py.audio import decoder, ffmpeg, open_audio
 from speakrs_py.errors import AudioError, UsageError
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
@@ -210,16 +210,16 @@ def test_more_than_48_hours_is_refused_on_opening(tmp_path):
 
 
 def test_the_limit_holds_where_the_header_gives_no_length(speech, monkeypatch):
-    monkeypatch.setattr(recording, "MAX_S", 10)
-    with open_audio(LOSSY["piped webm"](speech)) as audio, pytest.raises(AudioError, match="limit"):
-        list(audio.pieces())
+    monkeypatch.setattr(decoder, "MAX_S", 10)
+    with pytest.raises(AudioError, match="limit"):
+        open_audio(LOSSY["piped webm"](speech))
 
 
 def test_a_length_guessed_from_the_bit_rate_is_checked_before_a_refusal(speech, monkeypatch):
     data = encoded(np.concatenate([np.zeros(20 * RATE), speech]), "adts", "aac")
     with open_audio(data) as audio:
         assert audio.expected_s > 100
-    for module in ffmpeg, recording:
+    for module in ffmpeg, decoder:
         monkeypatch.setattr(module, "MAX_S", 60)
     assert len(decoded(data)) == pytest.approx(32 * RATE, rel=0.01)
     with pytest.raises(AudioError, match="limit"):

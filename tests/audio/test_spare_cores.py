@@ -9,7 +9,7 @@ import pytest
 from support.recordings import RATE, decoded, encoded, saved
 
 from speakrs_py._base import threads
-from speakrs_py.audio import decoder, open_audio, recording, spare_cores
+from speakrs_py.audio import decoder, open_audio, spare_cores
 from speakrs_py.errors import AudioError
 
 
@@ -93,7 +93,7 @@ def test_a_new_pass_ends_the_one_before(flac, started):
 
 def test_an_error_on_a_thread_reaches_the_caller_and_ends_the_others(flac, started, monkeypatch):
     with open_audio(flac) as audio:
-        monkeypatch.setattr(recording, "MAX_S", 6)
+        monkeypatch.setattr(decoder, "MAX_S", 6)
         with pytest.raises(AudioError, match="limit") as _held_with_its_frames:
             list(audio.pieces())
         assert started and not alive(started)
