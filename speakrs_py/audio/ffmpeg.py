@@ -149,8 +149,10 @@ def _open(span: FileSpan, ignore_length: bool = False) -> InputContainer:
     options = {"protocol_whitelist": "none"}
     if ignore_length:  # only WAV has this option
         options["ignore_length"] = "1"
+    file = span.span()
+    file.name = str(span.file.name)  # formats that have no header are known by their extension
     try:
-        return av.open(span.span(), "r", container_options=options, **_ANY_TAGS)
+        return av.open(file, "r", container_options=options, **_ANY_TAGS)
     except av.FFmpegError:
         raise Unreadable(_NOT_AUDIO) from None
 

@@ -51,9 +51,10 @@ _PAIRS[_KEYS & 0xFFFF] = _PAIRS[_KEYS >> 8] = True
 class FileSpan(io.RawIOBase):
     """Part of a file, as a file with a position of its own."""
 
+    name = ""
+
     def __init__(self, file: io.FileIO, start: int, size: int, lock: Any = None) -> None:
         self.file, self.start, self.size = file, start, size
-        self.name = str(file.name)  # FFmpeg knows formats that have no header by their extension
         self._lock, self._position = lock or Lock(), 0
 
     def span(self, start: int = 0, end: int | None = None) -> "FileSpan":

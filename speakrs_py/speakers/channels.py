@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -58,25 +59,28 @@ def _shares(results: Sequence[Diarization], count: SpeakerCount) -> list[int]:
 
 
 def _merged(results: Sequence[Diarization]) -> Diarization:
-    def pooled(field: str) -> list[tuple[float, float, tuple[int, str]]]:
-        return sorted(
-            (start, end, (channel, speaker))
-            for channel, result in enumerate(results)
-            for start, end, speaker in getattr(result, field)
-        )
+    def pooled(field: str) -> list[tuple[Turn, int]]:
+        pairs = ((turn, c) for c, result in enumerate(results) for turn in getattr(result, field))
+        return sorted(pairs, key=lambda pair: (pair[0].start, pair[0].end))
 
     def named(field: str) -> list[Turn]:
-        return [Turn(start, end, names[voice]) for start, end, voice in pooled(field)]
+        return [turn._replace(speaker=names[c, turn.speaker]) for turn, c in pooled(field)]
 
-    voices = dict.fromkeys(voice for _, _, voice in pooled("turns"))
+    def stacked(field: str) -> Any:
+        rows = [(getattr(results[c], field), results[c].speakers.index(name)) for c, name in names]
+        if not rows or any(table is None for table, _ in rows):
+            return None if rows else getattr(results[0], field)
+        return np.stack([table[row] for table, row in rows])
+
+    voices = dict.fromkeys((channel, turn.speaker) for turn, channel in pooled("turns"))
     names = {voice: f"SPEAKER_{index:02d}" for index, voice in enumerate(voices)}
-    rows = [results[c].embeddings[results[c].speakers.index(speaker)] for c, speaker in voices]
     return replace(
         results[0],
         turns=named("turns"),
         exclusive_turns=_one_at_a_time(named("exclusive_turns")),
         speakers=list(names.values()),
-        embeddings=np.stack(rows) if rows else results[0].embeddings,
+        embeddings=stacked("embeddings"),
+        halves=stacked("halves"),
     )
 
 
