@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from speakrs_py.audio.windows import Stretch, fits
-from speakrs_py.scheduling.job import Job, Place
+from speakrs_py.scheduling.job import Place, Work
 
 
 @dataclass(eq=False)
 class Ticket:
     """A suspect was in a batch that failed, and shares no batch with another recording."""
 
-    job: Job
+    job: Work
     place: Place
     stretch: Stretch
     suspect: bool = False
@@ -21,7 +21,7 @@ class Ticket:
 
     def rank(self) -> tuple[int, int]:
         """Callers who wait take turns; an archive's files finish in order, not all at the end."""
-        return (0 if self.job.steps.urgent else self.job.number), self.arrival
+        return (0 if self.job.urgent else self.job.number), self.arrival
 
 
 class Backlog:
@@ -67,5 +67,5 @@ class Backlog:
 
 
 def _may_share(first: Ticket, other: Ticket) -> bool:
-    alike = first.job.steps.hear == other.job.steps.hear
+    alike = first.job.hear == other.job.hear
     return first.job is other.job or (alike and not (first.suspect or other.suspect))

@@ -122,7 +122,8 @@ class Call(Generic[Result]):
         )
 
     def _admit(self, source: Source) -> None:
-        job = Job(source, self._steps, self._changed.put)
+        steps = self._steps
+        job = Job(source, steps, hear=steps.hear, urgent=steps.urgent, notify=self._changed.put)
         self._open[job] = None
         self._unanalyzed.add(job)
         self._decoding[job] = threads.start("decode", self._decode, job)
@@ -160,7 +161,7 @@ class Call(Generic[Result]):
             with closing(job.decode()) as stretches:
                 for place, stretch in stretches:
                     if stretch.silent:
-                        (job.parts[place],) = job.steps.hear(SILENCE, Batch((stretch,)))
+                        (job.parts[place],) = job.hear(SILENCE, Batch((stretch,)))
                         job.notify(job)
                     else:
                         self._dispatcher.submit(Ticket(job, place, stretch))

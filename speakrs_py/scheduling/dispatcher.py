@@ -16,7 +16,7 @@ from speakrs_py.errors import DeviceError, DeviceFaultError, SpeakrsError, Usage
 from speakrs_py.models.backend import Backend
 from speakrs_py.scheduling.backlog import Backlog, Ticket
 from speakrs_py.scheduling.engine import Engine
-from speakrs_py.scheduling.job import Job
+from speakrs_py.scheduling.job import Work
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Dispatcher:
     def submit(self, ticket: Ticket) -> None:
         """Blocks while the backends are behind. What is heard, or the error, goes to the job."""
         job = ticket.job
-        backlog = self._backlogs[job.steps.urgent]
+        backlog = self._backlogs[job.urgent]
         with self._room:
             self._queue(ticket)
             self._room.wait_for(
@@ -87,7 +87,7 @@ class Dispatcher:
         if self._refusal:
             ticket.job.fail(self._refusal)
         else:
-            self._backlogs[ticket.job.steps.urgent].add(ticket)
+            self._backlogs[ticket.job.urgent].add(ticket)
             self._work.notify_all()
 
     def _supervise(self, slot: _Slot) -> None:
@@ -150,15 +150,15 @@ class Dispatcher:
             slots = [s for s in slots if s.lost or s.in_worker] or slots
         return slot in slots
 
-    def _untried(self, job: Job) -> list[_Slot]:
+    def _untried(self, job: Work) -> list[_Slot]:
         return [slot for slot in self._slots if slot.engine.name not in job.failed_on]
 
     def _hear(self, slot: _Slot, backend: Backend, tickets: list[Ticket]) -> None:
-        batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.steps.urgent)
+        batch = Batch(tuple(t.stretch for t in tickets), tickets[0].job.urgent)
         jobs = {ticket.job for ticket in tickets}
         watch = abandoned.set(lambda: self.closed or all(job.stopped for job in jobs))
         try:
-            heard = tickets[0].job.steps.hear(backend, batch)
+            heard = tickets[0].job.hear(backend, batch)
         except Exception as error:
             with self._work:
                 self._recover(slot, tickets, error)

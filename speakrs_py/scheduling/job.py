@@ -13,6 +13,7 @@ from speakrs_py.models.backend import Backend
 from speakrs_py.speakers.analysis import Analysis
 
 Result = TypeVar("Result")
+Hear = Callable[[Backend, Batch], Sequence[Any]]  # gives something for each stretch
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Steps(Generic[Result]):
 
     open: Callable[[Source], Recording]
     cut: Callable[[Iterable[np.ndarray]], Iterator[Stretch]]
-    hear: Callable[[Backend, Batch], Sequence[Any]]
+    hear: Hear
     join: Callable[[Sequence[Any], float, str], Analysis]
     finish: Callable[[list[Analysis]], Result]
     urgent: bool
@@ -46,29 +47,45 @@ class Place(NamedTuple):
     position: int
 
 
-@dataclass(eq=False)
-class Job:
-    """Each field has one writer at a time, who then calls `notify` to wake the caller's thread."""
+@dataclass(eq=False, kw_only=True)
+class Work:
+    """Stretches for the backends. Each field has one writer at a time, who then calls `notify`."""
 
-    source: Source
-    steps: Steps
-    notify: Callable[["Job"], None]
+    hear: Hear
+    urgent: bool
+    notify: Callable[[Any], None]
     number: int = field(default_factory=count().__next__)
     stopped: bool = False  # nobody wants the rest
     error: Exception | None = None
-
-    # The decoder's
-    name: str = "audio"
-    signals: int = 0  # until the recording is open
-    total_s: float | None = None
-    decoded_s: float = 0  # of all signals together
-    stretch_count: int | None = None  # once it is decoded
 
     # The dispatcher's
     parts: dict[Place, Any] = field(default_factory=dict)
     waiting: int = 0
     failed_on: set[str] = field(default_factory=set)  # engines
     workers_killed: int = 0
+
+    def fail(self, error: Exception) -> None:
+        self.error = self.error or error
+        self.stopped = True
+        self.notify(self)
+
+    def take_error(self) -> Exception | None:
+        """Its traceback leads back here, and such a cycle would hold audio until a collection."""
+        error, self.error = self.error, None
+        return error
+
+
+@dataclass(eq=False)
+class Job(Work):
+    """The work of one recording. The fields with defaults are its decoder's."""
+
+    source: Source
+    steps: Steps
+    name: str = "audio"
+    signals: int = 0  # until the recording is open
+    total_s: float | None = None
+    decoded_s: float = 0  # of all signals together
+    stretch_count: int | None = None  # once it is decoded
 
     def decode(self) -> Generator[tuple[Place, Stretch]]:
         with self.steps.open(self.source) as audio:
@@ -87,16 +104,6 @@ class Job:
                     yield Place(signal, position), stretch
         self.total_s = length_s
         self.stretch_count = made
-
-    def fail(self, error: Exception) -> None:
-        self.error = self.error or error
-        self.stopped = True
-        self.notify(self)
-
-    def take_error(self) -> Exception | None:
-        """Its traceback leads back here, and such a cycle would hold audio until a collection."""
-        error, self.error = self.error, None
-        return error
 
     @property
     def analyzed(self) -> bool:

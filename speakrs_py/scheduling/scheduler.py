@@ -3,12 +3,16 @@
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any
 
+from speakrs_py.audio.windows import Stretch
 from speakrs_py.errors import DeviceError, UsageError
+from speakrs_py.scheduling.backlog import Ticket
 from speakrs_py.scheduling.call import Call, OnProgress
 from speakrs_py.scheduling.dispatcher import CLOSED, Dispatcher
 from speakrs_py.scheduling.engine import Engine
-from speakrs_py.scheduling.job import Result, Steps
+from speakrs_py.scheduling.job import Hear, Place, Result, Steps, Work
 
 
 class Scheduler:
@@ -24,11 +28,27 @@ class Scheduler:
         weakref.finalize(self, self._dispatcher.stop)
 
     def call(self, steps: Steps[Result], progress: OnProgress | None) -> Call[Result]:
+        return Call(self._usable(), steps, progress)
+
+    def hear(self, hear: Hear, stretch: Stretch) -> Any:
+        """What `hear` gives for one stretch, in an urgent batch. Blocks."""
+        ended: SimpleQueue[Work] = SimpleQueue()
+        work = Work(hear=hear, urgent=True, notify=ended.put)
+        try:
+            self._usable().submit(Ticket(work, Place(0, 0), stretch))
+            ended.get()
+        finally:
+            work.stopped = True
+        if error := work.take_error():
+            raise UsageError(CLOSED) if self._dispatcher.closed else error
+        return work.parts.pop(Place(0, 0))
+
+    def _usable(self) -> Dispatcher:
         if self._dispatcher.closed:
             raise UsageError(CLOSED)
         if self._dispatcher.inherited:
             self._reopen()
-        return Call(self._dispatcher, steps, progress)
+        return self._dispatcher
 
     def _reopen(self) -> None:
         if self.devices != ["cpu"]:

@@ -183,7 +183,7 @@ def test_a_single_call_goes_ahead_of_map_s_work():
 
         def open_once_queued(dispatcher, ticket, submit=Dispatcher.submit):
             submit(dispatcher, ticket)
-            if ticket.job.steps.urgent:
+            if ticket.job.urgent:
                 gate.open.set()
 
         with pytest.MonkeyPatch.context() as patch:
