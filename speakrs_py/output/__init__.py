@@ -62,7 +62,7 @@ def render(
         case "txt":
             return subtitles.as_text(result, said)
         case _:
-            return timeline.page(result, said, audio_href)
+            return timeline.page(result, audio_href)
 
 
 def audio_link(recording: Path, page: Path | None = None) -> str:

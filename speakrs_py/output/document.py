@@ -98,11 +98,9 @@ def _result(document: dict) -> Diarization:
         return Turn(*_times(entry, _time), _get(entry, "speaker", speaker), confidence)
 
     def line(entry: object) -> Utterance:
-        (start, end), text = _times(entry, _word_time), _get(entry, "text", _text)
-        words = _words(text, _get(entry, "words", _each(_word), []), start, end)
-        return Utterance(
-            start, end, _get(entry, "speaker", lambda v: speaker(v, NOBODY)), text, words
-        )
+        name = _get(entry, "speaker", lambda value: speaker(value, also=NOBODY))
+        text, words = _get(entry, "text", _text), _get(entry, "words", _each(_word), [])
+        return Utterance(*_times(entry, _word_time), name, text, words)
 
     def embeddings(value: object) -> np.ndarray:
         rows = [_get(value, name, _each(_number(-1e30, 1e30))) for name in speakers]
@@ -122,22 +120,26 @@ def _result(document: dict) -> Diarization:
         models=models,
         speaker_digest=_get(document, "speaker_digest", _text, digest_start),
         similarities=_get(document, "similarities", _values(_number(-1, 1)), {}),
-        transcript=_get(document, "transcript", _each(line), None),
+        transcript=_get(document, "transcript", lambda lines: _spaced(_each(line)(lines)), None),
         writes_embeddings=document.get("embeddings") is not None,
     )
 
 
-def _words(text: str, words: list[Word], start: float, end: float) -> list[Word]:
-    """The words, spaced as in `text`. Where someone has corrected `text`, they become its words."""
-    rest = text if is_unspaced(text) else " " + text
-    spaced, cursor = [], 0
-    for word in words:
-        space = " " if rest.startswith(" ", cursor) else ""
-        spaced.append(Word(word.start, word.end, space + word.text))
-        cursor += len(space) + len(word.text)
-    if "".join(word.text for word in spaced) == rest:
-        return spaced
-    return segment(text, [Piece(*word) for word in words], start, end).words
+def _spaced(lines: list[Utterance]) -> list[Utterance]:
+    """Gives the words back their spaces. Where someone has corrected a line's text, it wins."""
+    spaced, before = [], ""
+    for start, end, speaker, text, bare in lines:
+        whole = text if is_unspaced(text) or is_unspaced(before[-1:]) else " " + text
+        words, cursor = [], 0
+        for word in bare:
+            space = " " if whole.startswith(" ", cursor) else ""
+            words.append(Word(word.start, word.end, space + word.text))
+            cursor += len(space) + len(word.text)
+        if not words or "".join(word.text for word in words) != whole:
+            words = segment(text, [Piece(*word) for word in bare], start, end, before).words
+        spaced.append(Utterance(start, end, speaker, text, words))
+        before = text
+    return spaced
 
 
 # Each reader takes what JSON holds and returns it checked. An error gathers the way to its place.

@@ -3,11 +3,11 @@
 import re
 
 # Control characters, line separators, and the surrogates of a file name that is not UTF-8.
-_UNWRITABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
+UNWRITABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 
 
 def one_line(text: str) -> str:
-    return _UNWRITABLE.sub(" ", text)
+    return UNWRITABLE.sub(" ", text)
 
 
 def milliseconds(seconds: float) -> int:

@@ -25,7 +25,7 @@ RESULT = result_of(
 )
 TRANSCRIPT = [
     {"start": 0.5, "end": 1.5, "text": "Hello, “Bo”."},
-    {"start": 3, "end": 5, "text": "你好。我在芝加哥 OK"},
+    {"start": 3, "end": 5, "text": "你好。我在芝加哥 OK 吗"},
     {"start": 5, "end": 9, "text": "and on " * 30},
 ]
 

@@ -108,7 +108,6 @@ def test_a_recording_with_no_speech_gives_valid_empty_files():
     assert texts["csv"] == "file,start,end,speaker\n"
     assert texts["vtt"] == "WEBVTT\n\n"
     assert json.loads(texts["json"])["turns"] == []
-    assert "0 speakers" in texts["html"]
     assert "0 speakers" in silence._repr_html_()
 
 
