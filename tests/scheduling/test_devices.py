@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
+from support.command import write_tiny_speaker_model
 
 from speakrs_py import Pipeline
 from speakrs_py.errors import DeviceError, DeviceMemoryError, NoDeviceError, UsageError
@@ -102,10 +103,10 @@ def test_a_missing_card_is_named_before_any_opens(machine, standin):
     assert not machine.options
 
 
-def test_a_custom_speaker_model_gets_one_notice_for_all_cards(machine, standin, campplus, caplog):
-    devices(standin, campplus, device="cuda:all")
+def test_a_custom_speaker_model_gets_one_notice_for_all_cards(machine, standin, tmp_path, caplog):
+    devices(standin, write_tiny_speaker_model(tmp_path / "tiny.onnx"), device="cuda:all")
     [message] = caplog.messages
-    assert "campplus.onnx has no GPU kernels" in message
+    assert "tiny.onnx has no GPU kernels" in message
 
 
 @pytest.mark.parametrize(
