@@ -1,21 +1,19 @@
 """The networks on every core.
 
-Work is cut into tasks within each stretch and each task runs on one thread, so no result depends
-on the rest of the batch.
+Each task runs on one thread. Stretches share only the LSTM's calls in floats, where each window is
+a row of its own, so no result depends on the rest of the batch.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from speakrs_py._base.parallel import in_parallel
-from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_S, Batch
-from speakrs_py.cpu import resnet, segmentation
+from speakrs_py.audio.windows import Batch
+from speakrs_py.cpu import filterbank, resnet, segmentation
 from speakrs_py.models import Models, campplus
 from speakrs_py.models.backend import Clips, Spans
-from speakrs_py.models.filterbank import FBANK_HOP, fbank
 from speakrs_py.models.network import WriteGraph
 from speakrs_py.models.quantization.gate import admitted
 from speakrs_py.models.resnet import pool, trunk
@@ -31,20 +29,15 @@ class CpuBackend:
         self._models, self._sessions = models, Sessions(threads=1)
         _ = models.segmentation.weights  # a damaged file is refused before any audio is read
         self._int8 = admitted(models.speaker, native=True) if precision == "int8" else None
+        self._int8_lstm = bool(self._int8) and segmentation.admits_int8(models.segmentation)
 
     def segment(self, batch: Batch) -> np.ndarray:
-        return segmentation.segment(self._sessions, self._models.segmentation, batch)
+        network = self._models.segmentation
+        scores = segmentation.scores(self._sessions, network, batch, self._int8_lstm)
+        return scores.argmax(axis=2).astype(np.uint8)
 
     def filterbank(self, batch: Batch) -> np.ndarray:
-        overhang = 2 * FBANK_HOP  # of the frames that start in one part and end in the next
-        samples = np.pad(batch.samples(), (0, overhang))
-        parts = [
-            samples[None, start * SAMPLE_RATE : min(start + WINDOW_S, end) * SAMPLE_RATE + overhang]
-            for first, end in pairwise(batch.stretch_starts_s)
-            for start in range(first, end, WINDOW_S)
-        ]
-        run = partial(self._sessions.run, self._models.speaker.features, fbank)
-        return np.concatenate(in_parallel(run, parts), axis=1)[0, :-2]
+        return filterbank.energies(self._sessions, self._models.speaker.features, batch)
 
     def embed_spans(self, batch: Batch, spans: Sequence[Spans]) -> list[np.ndarray]:
         run_pool = partial(self._sessions.run, self._models.speaker, pool)

@@ -1,69 +1,45 @@
-"""Segmentation on the CPU. Neighbouring windows share their sinc convolution."""
+"""Segmentation on the CPU, in two rounds of tasks: the convolutions, then the LSTM."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speakrs_py._base.parallel import in_parallel
-from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch
+from speakrs_py._base.integers import ceil_div
+from speakrs_py._base.parallel import in_parallel, workers
+from speakrs_py.audio.windows import Batch, Stretch
+from speakrs_py.cpu import lstm, sincnet
+from speakrs_py.models.quantization import gate, speech
 from speakrs_py.models.runtime import Sessions
-from speakrs_py.models.segmentation import (
-    SINC_STRIDE,
-    Segmentation,
-    SegmentationWeights,
-    dense,
-    later_convs,
-    lstm,
-    pool_norm,
-    sinc_conv,
-)
+from speakrs_py.models.segmentation import Segmentation
 
-if TYPE_CHECKING:  # a warm start does not import onnx
-    from speakrs_py.models.graph import Graph
-
-_GROUP_WINDOWS = 4  # share a sinc convolution and an LSTM call; larger groups fall out of the cache
-_SINC_OUTPUTS = 15_975  # per window, before pooling
-_NORM_EPSILON = 1e-5
+_FLOAT_WINDOWS = 12  # the most in one LSTM call: as many rows as a matrix product takes at once
+_INT8_WINDOWS = 6
+# The share of a frame's probability that moves, on average. See docs/reference/precision.md.
+MAX_INT8_ERROR = 0.02
 
 
-def segment(sessions: Sessions, network: Segmentation, batch: Batch) -> np.ndarray:
-    samples = batch.samples()
-    groups = [
-        starts[first : first + _GROUP_WINDOWS]
-        for starts in batch.by_stretch(batch.window_starts_s * SAMPLE_RATE)
-        for first in range(0, len(starts), _GROUP_WINDOWS)
-    ]
-    return np.concatenate(in_parallel(partial(_classes, sessions, network, samples), groups))
+def scores(sessions: Sessions, network: Segmentation, batch: Batch, int8: bool) -> np.ndarray:
+    """Log-probabilities, [windows, 589, 7]"""
+    features = sincnet.features(sessions, network, batch)
+    if int8:  # a call's windows affect each other, so their own stretch decides who shares one
+        calls = [
+            stretch[first : first + _INT8_WINDOWS]
+            for stretch in batch.by_stretch(features)
+            for first in range(0, len(stretch), _INT8_WINDOWS)
+        ]
+    else:
+        even_shares = workers() * ceil_div(batch.windows, workers() * _FLOAT_WINDOWS)
+        calls = np.array_split(features, min(even_shares, batch.windows))
+    run = partial(sessions.run, network, lstm.in_8_bits if int8 else lstm.in_floats)
+    return np.concatenate(in_parallel(run, calls))
 
 
-def _classes(
-    sessions: Sessions, network: Segmentation, samples: np.ndarray, starts: np.ndarray
-) -> np.ndarray:
-    """A window's waveform norm is affine, so it can follow a convolution that windows share."""
-    run, wave_norm = partial(sessions.run, network), network.weights.wave_norm
-    gains = network.weights.sinc.sum(axis=1, keepdims=True)  # of a constant
-    samples = samples[starts[0] : starts[-1] + WINDOW_SAMPLES]
-    # A large offset would cost the convolution its precision.
-    samples = samples - samples.mean()
-    filtered = run(_sinc, samples[None])
-    features = []
-    for start in starts - starts[0]:
-        window = samples[start : start + WINDOW_SAMPLES]
-        scale = wave_norm.weight / np.sqrt(window.var() + _NORM_EPSILON)
-        x = filtered[..., start // SINC_STRIDE :][..., :_SINC_OUTPUTS] * scale
-        x += (wave_norm.bias - window.mean() * scale) * gains
-        features.append(run(_after_sinc, x))
-    scores = run(dense, run(lstm, np.concatenate(features)))
-    return scores.argmax(axis=2).astype(np.uint8)
+def admits_int8(network: Segmentation) -> bool:
+    measure = partial(int8_error, network)
+    return gate.matches(network.file_name, network.digest, True, measure, MAX_INT8_ERROR)
 
 
-def _sinc(g: "Graph", weights: SegmentationWeights) -> str:
-    """[B, samples] -> [B, 80, T]: the convolution alone."""
-    return sinc_conv(g, g("Unsqueeze", g.input("samples", "B", "samples"), [1]), weights)
-
-
-def _after_sinc(g: "Graph", weights: SegmentationWeights) -> str:
-    """[B, 80, 15975] -> [B, 589, 60]: the rest of `sincnet`, then `segconv`."""
-    x = pool_norm(g, g("Abs", g.input("x", "B", 80, "T")), weights.norms[0])
-    return g.swap(later_convs(g, x, weights))
+def int8_error(network: Segmentation) -> float:
+    sessions, batch = Sessions(threads=1), Batch((Stretch(speech.samples(speech.CHECK), 2),))
+    exact, rough = (np.exp(scores(sessions, network, batch, int8)) for int8 in (False, True))
+    return float(np.abs(rough - exact).sum(axis=2).mean() / 2)

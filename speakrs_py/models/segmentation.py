@@ -45,13 +45,17 @@ class SegmentationWeights:
 def sincnet(g: "Graph", weights: SegmentationWeights) -> str:
     """[B, 160000] -> [B, 5325, 80]"""
     x = g("Unsqueeze", g.input("samples", "B", "samples"), [1])
-    x = sinc_conv(g, g("InstanceNormalization", x, *weights.wave_norm), weights)
-    return g.swap(pool_norm(g, g("Abs", x), weights.norms[0]))
+    x = g("InstanceNormalization", x, *weights.wave_norm)
+    x = g("Conv", x, weights.sinc[:, None], strides=[SINC_STRIDE])
+    return g.swap(_pool_norm(g, g("Abs", x), weights.norms[0]))
 
 
 def segconv(g: "Graph", weights: SegmentationWeights) -> str:
     """[B, 5325, 80] -> [B, 589, 60]"""
-    return g.swap(later_convs(g, g.swap(g.input("x", "B", "T", 80)), weights))
+    x = g.swap(g.input("x", "B", "T", 80))
+    for conv, norm in zip(weights.convs, weights.norms[1:], strict=True):
+        x = _pool_norm(g, g("Conv", x, *conv), norm)
+    return g.swap(x)
 
 
 def lstm(g: "Graph", weights: SegmentationWeights) -> str:
@@ -65,25 +69,18 @@ def lstm(g: "Graph", weights: SegmentationWeights) -> str:
 
 def dense(g: "Graph", weights: SegmentationWeights) -> str:
     """[B, T, 256] -> log-probabilities [B, T, 7]"""
-    x = g.input("x", "B", "T", 256)
+    return classify(g, g.input("x", "B", "T", 256), weights)
+
+
+def classify(g: "Graph", x: str, weights: SegmentationWeights) -> str:
     for layer in weights.dense[:-1]:
         x = g("LeakyRelu", g.linear(x, *layer))
     return g("LogSoftmax", g.linear(x, *weights.dense[-1]))
 
 
-def sinc_conv(g: "Graph", x: str, weights: SegmentationWeights) -> str:
-    return g("Conv", x, weights.sinc[:, None], strides=[SINC_STRIDE])
-
-
-def pool_norm(g: "Graph", x: str, norm: Affine) -> str:
+def _pool_norm(g: "Graph", x: str, norm: Affine) -> str:
     x = g("MaxPool", x, kernel_shape=[3], strides=[3])
     return g("LeakyRelu", g("InstanceNormalization", x, *norm))
-
-
-def later_convs(g: "Graph", x: str, weights: SegmentationWeights) -> str:
-    for conv, norm in zip(weights.convs, weights.norms[1:], strict=True):
-        x = pool_norm(g, g("Conv", x, *conv), norm)
-    return x
 
 
 class Segmentation(ModelFile):

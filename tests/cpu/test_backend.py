@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ from speakrs_py._base import threads
 from speakrs_py._base.interrupts import abandoned
 from speakrs_py._base.parallel import in_parallel
 from speakrs_py.audio.windows import Batch, Stretch
+from speakrs_py.cpu import segmentation
 from speakrs_py.cpu.backend import CpuBackend
 from speakrs_py.errors import Cancelled
 from speakrs_py.models.backend import Spans
+from speakrs_py.models.runtime import Sessions
 from speakrs_py.speakers.community.method import Community1
 
 
@@ -61,6 +64,19 @@ def test_a_window_has_the_same_bytes_in_any_batch(backend, models, sample_audio,
     for together, parts in zip(analyzer(backend, Batch(stretches)), alone, strict=True):
         assert_array_equal(together, np.concatenate(parts))
     assert np.isfinite(together).all(axis=2).any(axis=1).all()
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_windows_scores_do_not_depend_on_its_batch_or_the_cores(
+    models, sample_audio, monkeypatch, int8
+):
+    score = partial(segmentation.scores, Sessions(1), models.segmentation, int8=int8)
+    streams = [Stretch(sample_audio[n * 30_000 :][:160_000] * n) for n in range(1, 7)]
+    stretches = (*streams, Stretch(sample_audio[100_000:390_000]))
+    monkeypatch.setattr(threads, "cores", lambda: 5)
+    alone = np.concatenate([score(Batch((stretch,))) for stretch in stretches])
+    monkeypatch.setattr(threads, "cores", lambda: 1)
+    assert_array_equal(score(Batch(stretches)), alone)
 
 
 @pytest.mark.parametrize("samples", [1, 399, 400, 1600])

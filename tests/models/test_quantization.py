@@ -54,6 +54,6 @@ def test_a_model_that_matches_is_admitted_and_not_tried_again(network, monkeypat
 
 def test_another_processor_is_tried_for_itself(network, monkeypatch, caplog):
     monkeypatch.setattr(gate, "_processor", lambda: "one that saturates")
-    monkeypatch.setattr(gate, "least_cosine", lambda *_: 0.5)
+    monkeypatch.setattr(gate, "embedding_error", lambda *_: 0.5)
     assert not gate.admitted(network.model, native=True)
-    assert "not run in int8" in caplog.text and "0.5000" in caplog.text
+    assert "falls back" in caplog.text and "50.0%" in caplog.text

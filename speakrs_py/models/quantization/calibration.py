@@ -83,17 +83,21 @@ def quantize(weights: FloatStack, survey: np.ndarray) -> Int8Stack:
     return Int8Stack(stem, tuple(blocks), np.float32(x.scale))
 
 
+def by_channel(weight: np.ndarray, least: np.ndarray | float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """[out, ...] in int8, and the value of each output's step, which is at least `least`."""
+    rows = weight.reshape(len(weight), -1)
+    steps = np.maximum(np.abs(rows).max(axis=1) / 127, least + _TINY)
+    return np.rint(rows / steps[:, None]).astype(np.int8).reshape(weight.shape), steps
+
+
 def _conv(layer: Affine, source: _Activation, target: _Activation) -> Int8Conv:
-    weight = layer.weight
     # A channel that is nearly all bias gets a coarser step, so that its sums stay within int32.
-    least = np.abs(layer.bias) / (source.scale * 2**30) + _TINY
-    steps = np.maximum(np.abs(weight).max(axis=(1, 2, 3)) / 127, least)
-    whole = np.rint(weight / steps[:, None, None, None])
+    whole, steps = by_channel(layer.weight, np.abs(layer.bias) / (source.scale * 2**30))
     # Inputs are never negative, so rounding shifts a channel's mean. The bias takes that back.
-    shift = (whole * steps[:, None, None, None] - weight).sum(axis=(2, 3)) @ source.mean
+    shift = (whole * steps[:, None, None, None] - layer.weight).sum(axis=(2, 3)) @ source.mean
     units = steps * source.scale
     bias = np.rint((layer.bias - shift) / units).astype(np.int32)
-    return Int8Conv(whole.astype(np.int8), bias, (units / target.scale).astype(np.float32))
+    return Int8Conv(whole, bias, (units / target.scale).astype(np.float32))
 
 
 def _stem(layer: Affine, target: _Activation) -> Affine:

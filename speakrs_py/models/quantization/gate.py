@@ -2,7 +2,9 @@
 
 import logging
 import platform
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,37 +17,45 @@ from speakrs_py.models.speaker import SpeakerModel
 
 logger = logging.getLogger(__name__)
 
-MIN_COSINE = 0.99  # of any clip's two embeddings; docs/reference/precision.md has the evidence
+# Of any clip's embedding, over its length. docs/reference/precision.md has the evidence.
+MAX_EMBEDDING_ERROR = 0.15
+_FALLS_BACK = "%s falls back from int8 to floats: %s"
 
 
 def admitted(model: SpeakerModel, native: bool) -> Int8Model | None:
     """The model in 8 bits, or else a warning. `native` puts this CPU's arithmetic on trial too."""
-    reason = "only the ResNet34 and CAM++ can be"
-    if type(model) in IN_8_BITS:
-        network = IN_8_BITS[type(model)](model)
-        key = f"int8 cosine {code_digest()} {network.digest} {_processor() if native else ''}"
-        cosine = float(derived(key, lambda: str(least_cosine(network, native)).encode()))
-        if cosine >= MIN_COSINE:
-            return network
-        reason = (
-            f"on this machine its embeddings match FP32's to a cosine of {cosine:.4f}, "
-            f"and {MIN_COSINE} is needed"
-        )
-    logger.warning("%s is not run in int8, and falls back to floats: %s", model.file_name, reason)
-    return None
+    if type(model) not in IN_8_BITS:
+        logger.warning(_FALLS_BACK, model.file_name, "only the ResNet34 and CAM++ run in 8 bits")
+        return None
+    network = IN_8_BITS[type(model)](model)
+    measure = partial(embedding_error, network, native)
+    matched = matches(model.file_name, network.digest, native, measure, MAX_EMBEDDING_ERROR)
+    return network if matched else None
 
 
-def least_cosine(network: Int8Model, native: bool) -> float:
+def matches(
+    name: str, digest: str, native: bool, measure: Callable[[], float], limit: float
+) -> bool:
+    """Whether an error is within its limit, or else a warning. It is measured only once."""
+    key = f"int8 error {code_digest()} {digest} {_processor() if native else ''}"
+    error = float(derived(key, lambda: str(measure()).encode()))
+    if not (within := error <= limit):
+        reason = f"here it differs from FP32 by {error:.1%}, and at most {limit:.1%} is allowed"
+        logger.warning(_FALLS_BACK, name, reason)
+    return within
+
+
+def embedding_error(network: Int8Model, native: bool) -> float:
     from speakrs_py.models.runtime import Sessions  # a warm start on a GPU needs no ONNX Runtime
 
-    def cosine(clip: np.ndarray) -> float:
+    def error(clip: np.ndarray) -> np.floating:
         exact = network.embedding(sessions, sessions.run(network.model, network.original, clip))
         rough = network.embedding(sessions, sessions.run(network, write, clip))
-        return exact @ rough / max(np.linalg.norm(exact) * np.linalg.norm(rough), 1e-30)
+        return np.linalg.norm(rough - exact) / (np.linalg.norm(exact) + 1e-30)
 
     sessions, write = Sessions(threads=1), network.native if native else network.portable
     clips = speech.clip_features(sessions, network.model.features, speech.CHECK)
-    return float(np.min(in_parallel(cosine, clips)))
+    return float(np.max(in_parallel(error, clips)))
 
 
 def _processor() -> str:

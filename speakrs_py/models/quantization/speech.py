@@ -17,8 +17,12 @@ CALIBRATION, CHECK = shipped("speech/calibration.ogg"), shipped("speech/check.og
 CLIP_SAMPLES = 3 * SAMPLE_RATE
 
 
+def samples(path: Path) -> np.ndarray:
+    return soundfile.read(path, dtype="float32")[0]
+
+
 def clip_features(sessions: "Sessions", filterbank: Filterbank, path: Path) -> list[np.ndarray]:
     """[1, frames, 80] for each clip, less its own mean."""
-    clips = soundfile.read(path, dtype="float32")[0].reshape(-1, CLIP_SAMPLES)
+    clips = samples(path).reshape(-1, CLIP_SAMPLES)
     energies = sessions.run(filterbank, fbank, clips)
     return np.split(energies - energies.mean(axis=1, keepdims=True), len(clips))

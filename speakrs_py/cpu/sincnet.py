@@ -1,0 +1,93 @@
+"""Segmentation's convolutions on the CPU. Neighbouring windows share the first."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from speakrs_py._base.integers import ceil_div
+from speakrs_py._base.parallel import in_parallel, workers
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch
+from speakrs_py.models.runtime import Sessions
+from speakrs_py.models.segmentation import SINC_STRIDE, Segmentation, SegmentationWeights
+from speakrs_py.models.tensors import Affine
+
+if TYPE_CHECKING:  # a warm start does not import onnx
+    from speakrs_py.models.graph import Graph
+
+_SINC_WINDOWS = 16  # the most that share a sinc convolution
+_POOL = 3
+_POOLED_FRAMES = 5325  # per window
+_WIDTH = 64  # channels, padded to whole vectors
+_NORM_EPSILON = 1e-5
+
+
+def features(sessions: Sessions, network: Segmentation, batch: Batch) -> np.ndarray:
+    """[windows, 589, 60]"""
+    samples, groups = batch.samples(), []
+    size = min(_SINC_WINDOWS, ceil_div(batch.windows, workers()))
+    for starts in batch.by_stretch(batch.window_starts_s * SAMPLE_RATE):
+        stretch = samples[starts[0] : starts[-1] + WINDOW_SAMPLES]
+        stretch -= stretch.mean()  # a large offset would cost the convolution its precision
+        groups += np.array_split(starts, ceil_div(len(starts), size))
+    return np.concatenate(in_parallel(partial(_convolved, sessions, network, samples), groups))
+
+
+def _convolved(
+    sessions: Sessions, network: Segmentation, samples: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """A window's waveform norm is affine, so it can follow a convolution that windows share."""
+    run, wave_norm = partial(sessions.run, network), network.weights.wave_norm
+    gains = network.weights.sinc.sum(axis=1, keepdims=True)  # of a constant
+    phases = run(_sinc, samples[starts[0] : starts[-1] + WINDOW_SAMPLES])
+    high, low = np.empty((2, len(gains), _POOLED_FRAMES), np.float32)
+    outputs = []
+    for start in starts:
+        window = samples[start : start + WINDOW_SAMPLES]
+        scale = wave_norm.weight / np.sqrt(window.var() + _NORM_EPSILON)
+        offset = (wave_norm.bias / scale - window.mean()) * gains
+        first = (start - starts[0]) // SINC_STRIDE
+        a, b, c = (
+            phases[n % _POOL, :, n // _POOL :][:, :_POOLED_FRAMES]
+            for n in range(first, first + _POOL)
+        )
+        # The largest of three sizes is that of the highest value or of the lowest.
+        np.maximum(np.maximum(a, b, out=high), c, out=high)
+        np.minimum(np.minimum(a, b, out=low), c, out=low)
+        high += offset
+        np.maximum(high, np.subtract(-offset, low, out=low), out=high)
+        high *= np.abs(scale)
+        outputs.append(run(_after_sinc, high[None, :, None]))
+    return np.concatenate(outputs)
+
+
+def _sinc(g: "Graph", weights: SegmentationWeights) -> str:
+    """[samples] -> [3, 80, T]: the convolution alone, with its output 3 t + n at [n, :, t]."""
+    reach = (_POOL - 1) * SINC_STRIDE
+    shifts = range(0, reach + 1, SINC_STRIDE)
+    filters = np.vstack([np.pad(weights.sinc, [(0, 0), (n, reach - n)]) for n in shifts])
+    x = g("Reshape", g.input("samples", "samples"), [1, 1, 1, -1])
+    x = g(
+        "Conv", x, filters[:, None, None], strides=[1, _POOL * SINC_STRIDE], pads=[0, 0, 0, reach]
+    )
+    return g("Reshape", x, [_POOL, len(weights.sinc), -1])
+
+
+def _after_sinc(g: "Graph", weights: SegmentationWeights) -> str:
+    """[1, 80, 1, 5325] -> [1, 589, 60]. In 2-D, for ONNX Runtime's fastest convolutions."""
+
+    channels = len(weights.norms[-1].bias)
+
+    def widened(array: np.ndarray) -> np.ndarray:
+        return np.pad(
+            array, [(0, _WIDTH - size if size == channels else 0) for size in array.shape]
+        )
+
+    def activate(x: str, norm: Affine) -> str:
+        return g("LeakyRelu", g("InstanceNormalization", x, *map(widened, norm)))
+
+    x = activate(g.input("x", 1, len(weights.sinc), 1, _POOLED_FRAMES), weights.norms[0])
+    for conv, norm in zip(weights.convs, weights.norms[1:], strict=True):
+        x = g("Conv", x, widened(conv.weight[:, :, None]), widened(conv.bias))
+        x = activate(g("MaxPool", x, kernel_shape=[1, _POOL], strides=[1, _POOL]), norm)
+    return g.swap(g("Slice", g("Squeeze", x, [2]), [0], [channels], [1]))
