@@ -4,20 +4,21 @@ import unicodedata
 import numpy as np
 import pytest
 from pyannote.core import Segment, Timeline
-from pyannote.metrics.diarization import DiarizationErrorRate
+from pyannote.metrics.diarization import DiarizationErrorRate, JaccardErrorRate
 from support.results import result_of
 from typer.testing import CliRunner
 
 from speakrs_py.cli.main import app
 from speakrs_py.compat.annotations import annotation
-from speakrs_py.errors import SpeakrsError, TranscriptError
+from speakrs_py.errors import SpeakrsError, TranscriptError, UsageError
+from speakrs_py.output import render
 from speakrs_py.result import Turn
 from speakrs_py.scoring import Score, read_rttm, score, score_turns, total
 
 REFERENCE = [(0, 10, "Ann"), (8, 18, "Bo")]
 # Misses Bo's 2 s of overlap, gives 3 s of Bo to Ann, and goes on for 1 s.
 HYPOTHESIS = [(0, 13, "x"), (13, 19, "y")]
-SCORE = Score(speech=20, missed=2, false_alarm=1, confusion=3)
+SCORE = pytest.approx(Score(20, 2, 1, 3, speakers=2, speakers_found=2, jaccard=3 / 13 + 6 / 11))
 LINE = "SPEAKER call 1 0.5 2 <NA> <NA> Ann <NA> <NA>\n"
 
 
@@ -38,18 +39,17 @@ def write(tmp_path, monkeypatch):
 
 def test_two_files_of_one_recording_are_compared_whatever_they_call_it(write):
     assert score(write("a.rttm", REFERENCE), write("b.rttm", HYPOTHESIS)) == {"a": SCORE}
-    assert SCORE.der == 0.3
 
 
 def test_the_collar_is_half_on_each_side(write):
     scores = score(write("a.rttm", [(5, 10, "Ann")]), write("b.rttm", [(4, 10, "x")]), collar=0.5)
-    assert scores["a"] == Score(speech=4.5, missed=0, false_alarm=0.75, confusion=0)
+    assert scores["a"][:4] == (4.5, 0, 0.75, 0)
 
 
 def test_only_the_uems_regions_are_scored_and_each_only_once(write):
     paths = write("a.rttm", REFERENCE), write("b.rttm", HYPOTHESIS)
     write("uems/a.uem", "a 1 0 6\na 1 4 9\n")
-    assert score(*paths, uem="uems")["a"] == Score(10, missed=1, false_alarm=0, confusion=0)
+    assert score(*paths, uem="uems")["a"][:6] == (10, 1, 0, 0, 2, 1)
     with pytest.raises(TranscriptError, match="no region to score for a"):
         score(*paths, uem=write("other.uem", "other 1 0 6\n"))
 
@@ -58,7 +58,8 @@ def test_only_the_uems_regions_are_scored_and_each_only_once(write):
     ("seed", "collar", "regions"),
     [(0, 0, [(0, 1000)]), (1, 0.5, [(0, 1000)]), (2, 4, [(20, 310), (590, 605), (900, 950)])],
 )
-def test_scoring_in_blocks_gives_pyannotes_figures(seed, collar, regions):
+@pytest.mark.parametrize("skip_overlap", [False, True])
+def test_scoring_in_blocks_gives_pyannotes_figures(seed, collar, regions, skip_overlap):
     rng = np.random.default_rng(seed)
     reference, hypothesis = (
         [
@@ -67,11 +68,38 @@ def test_scoring_in_blocks_gives_pyannotes_figures(seed, collar, regions):
         ]
         for speakers in ("ABC", "BCDEF")
     )
-    whole = DiarizationErrorRate(collar=collar).compute_components(
-        annotation(reference), annotation(hypothesis), uem=Timeline([Segment(*r) for r in regions])
-    )
+    sides = annotation(reference), annotation(hypothesis)
+    uem = Timeline([Segment(*region) for region in regions])
+    options = {"collar": collar, "skip_overlap": skip_overlap}
+    whole = DiarizationErrorRate(**options).compute_components(*sides, uem=uem)
     expected = [whole[key] for key in ("total", "missed detection", "false alarm", "confusion")]
-    assert score_turns(reference, hypothesis, collar, regions) == pytest.approx(expected)
+    ours = score_turns(reference, hypothesis, collar, regions, skip_overlap)
+    assert ours[:4] == pytest.approx(expected)
+    assert ours.jer == pytest.approx(JaccardErrorRate(**options)(*sides, uem=uem))
+
+
+def test_json_and_objects_score_as_their_rttm_does(write, caplog):
+    truth, result = result_of(REFERENCE, name="my call"), result_of(HYPOTHESIS, name="my call")
+    write("ref/a.rttm", truth.rttm())
+    write("json/a.json", render(result, "json"))
+    write("both/a.json", render(result, "json"))
+    write("both/a.rttm", result.rttm())
+    write("both/settings.json", "{}")
+    for reference in "ref", "ref/a.rttm", truth:
+        for hypothesis in "json", "json/a.json", "both", result, [result]:
+            assert score(reference, hypothesis) == {"my_call": SCORE}
+    assert "settings.json: not a result" in caplog.text
+    with pytest.raises(TranscriptError, match="result 1 and result 2 both hold"):
+        score(truth, [result, result])
+    for wrong in None, [], result.turns:
+        with pytest.raises(UsageError, match="a path, a Diarization"):
+            score(truth, wrong)
+
+
+def test_silent_recordings_of_one_name_in_two_folders_stay_apart(write):
+    write("out/mon/call.rttm", "")
+    write("out/tue/call.rttm", "")
+    assert read_rttm("out") == {"mon/call": [], "tue/call": []}
 
 
 def test_folders_pair_by_recording_and_a_missing_hypothesis_counts_as_missed(write, caplog):
@@ -89,7 +117,7 @@ def test_folders_pair_by_recording_and_a_missing_hypothesis_counts_as_missed(wri
         "lost": 1,
         "no_speech": 1,
     }
-    assert total(scores.values()) == Score(80, 42, 1, 3)
+    assert total(scores.values())[:6] == (80, 42, 1, 3, 8, 4)
     assert caplog.messages == [
         "out: 1 recording(s) have no reference to score by",
         "lost has no hypothesis, so all of its speech counts as missed",
@@ -154,11 +182,13 @@ def test_the_command_prints_each_recording_and_a_pooled_total(write):
     write("ref/b.rttm", [(0, 80, "Ann")])
     write("out/b.rttm", [(0, 80, "x")])
     assert CliRunner().invoke(app, ["score", "ref", "out"]).stdout.splitlines() == [
-        "recording     DER  missed  false alarm  confusion   speech",
-        "a          30.00%  10.00%        5.00%     15.00%   20.0 s",
-        "b           0.00%   0.00%        0.00%      0.00%   80.0 s",
-        "TOTAL       6.00%   2.00%        1.00%      3.00%  100.0 s",
+        "recording     DER  missed  false alarm  confusion   speech     JER  speakers  found",
+        "a          30.00%  10.00%        5.00%     15.00%   20.0 s  38.81%         2      2",
+        "b           0.00%   0.00%        0.00%      0.00%   80.0 s   0.00%         1      1",
+        "TOTAL       6.00%   2.00%        1.00%      3.00%  100.0 s  25.87%         3      3",
     ]
+    alone = CliRunner().invoke(app, ["score", "ref", "out", "--skip-overlap"]).stdout
+    assert alone.splitlines()[1].split()[:6] == ["a", "25.00%", "0.00%", "6.25%", "18.75%", "16.0"]
     assert CliRunner().invoke(app, ["score", "ref", "gone"]).exit_code == 1
     assert CliRunner().invoke(app, ["score", "ref", "out", "--collar", "-1"]).exit_code == 2
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from speakrs_py.cli.common import printable
+from speakrs_py.cli.common import NO_VALUE, printable
 
 
 def score(
-    reference: Annotated[Path, typer.Argument(help="An RTTM file, or a folder of them.")],
+    reference: Annotated[Path, typer.Argument(help="An RTTM or JSON file, or a folder of them.")],
     hypothesis: Annotated[Path, typer.Argument(help="The same, as diarize wrote them.")],
     collar: Annotated[
         float,
@@ -22,17 +22,34 @@ def score(
     uem: Annotated[
         Path | None, typer.Option(help="Score only the regions in this UEM file or folder.")
     ] = None,
+    skip_overlap: Annotated[
+        bool,
+        typer.Option(
+            "--skip-overlap", metavar=NO_VALUE, help="Leave the reference's overlap unscored."
+        ),
+    ] = False,
 ) -> None:
-    """Print the diarization error rate and its three parts, per recording and in total."""
+    """Print the error rates and the speaker counts, per recording and in total."""
     from speakrs_py import scoring
 
-    scores = scoring.score(reference, hypothesis, collar, uem)
+    scores = scoring.score(reference, hypothesis, collar, uem, skip_overlap)
     rows: list[tuple[str, ...]] = [
-        ("recording", "DER", "missed", "false alarm", "confusion", "speech")
+        (
+            "recording",
+            "DER",
+            "missed",
+            "false alarm",
+            "confusion",
+            "speech",
+            "JER",
+            "speakers",
+            "found",
+        )
     ]
     for name, one in [*scores.items(), ("TOTAL", scoring.total(scores.values()))]:
         shares = (one.der, *map(one.share, (one.missed, one.false_alarm, one.confusion)))
-        rows.append((printable(name), *(f"{share:.2%}" for share in shares), f"{one.speech:.1f} s"))
+        more = f"{one.speech:.1f} s", f"{one.jer:.2%}", str(one.speakers), str(one.speakers_found)
+        rows.append((printable(name), *(f"{share:.2%}" for share in shares), *more))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures in rows:
         line = "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])

@@ -1,4 +1,4 @@
-"""Scoring RTTM files against a reference."""
+"""Scoring results against a reference."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from speakrs_py.errors import TranscriptError, UsageError
-from speakrs_py.scoring.files import read_rttm, read_uem
+from speakrs_py.scoring.files import Scored, read_recordings, read_rttm, read_uem
 from speakrs_py.scoring.metric import Score, score_turns, total
 
 __all__ = ["Score", "read_rttm", "read_uem", "score", "score_turns", "total"]
@@ -19,21 +19,28 @@ _WIDEST_COLLAR_S = 60
 
 
 def score(
-    reference: str | os.PathLike[str],
-    hypothesis: str | os.PathLike[str],
+    reference: Scored,
+    hypothesis: Scored,
     collar: float = 0.0,
     uem: str | os.PathLike[str] | None = None,
+    skip_overlap: bool = False,
 ) -> dict[str, Score]:
-    """A score for each recording of the reference. Each path is a file or a folder.
+    """A score for each recording of the reference.
 
+    Each side is an RTTM or JSON file, a folder of them, a Diarization, or several Diarizations.
     `collar` is the seconds left unscored around each reference boundary, half on each side.
     """
     if not 0 <= collar <= _WIDEST_COLLAR_S:
         raise UsageError(f"the collar must be 0 to {_WIDEST_COLLAR_S} seconds, not {collar}")
-    references, hypotheses = read_rttm(reference), read_rttm(hypothesis)
-    two_files = Path(reference).is_file() and Path(hypothesis).is_file()
-    if two_files and len(references) == len(hypotheses) == 1:
+    references, hypotheses = read_recordings(reference), read_recordings(hypothesis)
+    sides = reference, hypothesis
+    folders = any(isinstance(side, str | os.PathLike) and Path(side).is_dir() for side in sides)
+    if not folders and len(references) == len(hypotheses) == 1:
         hypotheses = dict(zip(references, hypotheses.values(), strict=True))
+    reference, hypothesis = (
+        _called(reference, "the reference"),
+        _called(hypothesis, "the hypothesis"),
+    )
     offered = len(hypotheses)
     hypotheses = _paired(references, hypotheses, hypothesis)
     if not hypotheses:
@@ -50,8 +57,13 @@ def score(
         if name not in hypotheses:
             logger.warning("%s has no hypothesis, so all of its speech counts as missed", name)
         scored = None if regions is None else regions[name]
-        scores[name] = score_turns(references[name], hypotheses.get(name, []), collar, scored)
+        turns = references[name], hypotheses.get(name, [])
+        scores[name] = score_turns(*turns, collar, scored, skip_overlap)
     return scores
+
+
+def _called(side: Scored, role: str) -> str:
+    return os.fspath(side) if isinstance(side, str | os.PathLike) else role
 
 
 def _paired(
