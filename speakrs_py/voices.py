@@ -1,10 +1,12 @@
 """Names across recordings: a folder of enrolled voices, and matching speakers to them."""
 
 import json
+import logging
 import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace as changed
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -18,10 +20,13 @@ from speakrs_py.output import rttm
 from speakrs_py.output.text import one_line
 from speakrs_py.result import Diarization
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 SUFFIX = ".voice.json"
 
 MARGIN = 0.05  # by which the best name must beat the next
+HALF_REACH = 1.4  # how much further from a voice than the threshold allows half a speaker may be
 MIN_SPEECH_S = 1.5
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
 
@@ -61,7 +66,8 @@ class Voices:
         if not self._voices:
             raise VoiceError(f"{self.folder}: no voices here. Add one with `speakrs-py enroll`")
         self._check_model(self._voices, speaker_digest)
-        threshold = self.threshold or voice_threshold(self._voices[0].model, speaker_digest)
+        digest = max(speaker_digest, *(voice.digest for voice in self._voices), key=len)
+        threshold = self.threshold or voice_threshold(self._voices[0].model, digest)
         if threshold is None:
             raise VoiceError(
                 f"no voice threshold has been measured for {self._voices[0].model}, and a guess "
@@ -70,25 +76,41 @@ class Voices:
         return threshold
 
     def name(self, result: Diarization) -> Diarization:
-        """A copy in which each enrolled speaker has their name. When in doubt, nobody has it."""
+        """A copy in which each enrolled speaker has their name, with its similarity.
+
+        When in doubt, nobody has it.
+        """
         threshold = self.check(result.speaker_digest)
         if not result.speakers:
             return result
         names, scores = self.names, self.similarities(result)
-        matches = {}
+        whole = np.ones(scores.shape, bool)
+        if result.halves is not None:  # two people in one speaker leave a half unlike the voice
+            for half in result.halves.swapaxes(0, 1):
+                near = 1 - self._cosines(half) <= HALF_REACH * (1 - threshold)
+                whole &= near | ~half.any(axis=1, keepdims=True)
+        closest = np.where(whole, scores, -1).argmax(axis=0)
+        matches, similarities = {}, {}
         for row, speaker in enumerate(result.speakers):
             best = scores[row].argmax()
             rival = np.delete(scores[row], best).max(initial=-1)
             sure = scores[row, best] >= max(threshold, rival + MARGIN)
-            if sure and scores[:, best].argmax() == row:
+            # A saved result may have this name already, and renaming would merge the two.
+            free = names[best] == speaker or names[best] not in result.speakers
+            if sure and free and whole[row, best] and closest[best] == row:
                 matches[speaker] = names[best]
-        return result.rename(matches)
+                similarities[names[best]] = min(float(scores[row, best]), 1.0)
+        named = result.rename(matches)
+        return changed(named, similarities={**named.similarities, **similarities})
 
     def similarities(self, result: Diarization) -> np.ndarray:
         """[speakers, names]: each speaker's cosine to the nearest recording of each name."""
         self._check_model(self._voices, result.speaker_digest)
+        return self._cosines(_embeddings(result))
+
+    def _cosines(self, embeddings: np.ndarray) -> np.ndarray:
         columns = {name: column for column, name in enumerate(self.names)}
-        speakers = _unit(result.embeddings)
+        speakers = _unit(embeddings)
         scores = np.full((len(speakers), len(columns)), -1.0)
         for voice in self._voices:
             if len(voice.embedding) != speakers.shape[1]:
@@ -102,8 +124,8 @@ class Voices:
     ) -> list[Path]:
         """Stores the voice in each of `results` under `name`, beside any that it has.
 
-        `speaker` picks one voice from a recording of several. `replace` removes the name's
-        earlier recordings.
+        `speaker` picks one voice from a recording of several, unless one has the name already.
+        `replace` removes the name's earlier recordings.
         """
         name = checked_name(name)
         if not results:
@@ -116,7 +138,11 @@ class Voices:
         staying = [voice for voice in self._voices if voice.path not in outgoing]
         for result in results:
             self._check_model(staying, result.speaker_digest)
-        files = dict(self._file(name, result, speaker) for result in results)
+        for result in results[1:]:
+            if not _same_model(result.speaker_digest, results[0].speaker_digest):
+                raise VoiceError(f"{result.name} and {results[0].name} have other speaker models")
+        chosen = [(result, _speaker_to_enroll(result, speaker, name)) for result in results]
+        files = dict(self._file(name, *choice) for choice in chosen)
         try:
             for path, data in files.items():
                 write_atomically(path, data)
@@ -125,10 +151,11 @@ class Voices:
         except OSError as error:
             raise VoiceError(f"{self.folder}: cannot store a voice: {error.strerror}") from error
         self._voices = self._load()
+        for result, label in chosen:
+            logger.info("Enrolled %s from %s: %s", name, result.name, _whose(result, label))
         return list(files)
 
-    def _file(self, name: str, result: Diarization, speaker: str | None) -> tuple[Path, bytes]:
-        speaker = _speaker_to_enroll(result, speaker)
+    def _file(self, name: str, result: Diarization, speaker: str) -> tuple[Path, bytes]:
         record = {
             "format_version": FORMAT_VERSION,
             "name": name,
@@ -149,7 +176,7 @@ class Voices:
         if not speaker_digest:
             raise VoiceError("this result does not say which speaker model made it")
         for voice in voices:
-            if voice.digest != speaker_digest:
+            if not _same_model(voice.digest, speaker_digest):
                 raise VoiceError(
                     f"{voice.path}: {voice.name} was enrolled with another speaker model, "
                     f"{voice.model}. Use that model, or enroll again into a new folder"
@@ -163,13 +190,39 @@ def checked_name(name: str) -> str:
     return name
 
 
-def _speaker_to_enroll(result: Diarization, speaker: str | None) -> str:
+def _same_model(digest: str, other: str) -> bool:
+    """A result that was saved with no format version has only the start of its digest."""
+    return digest.startswith(other) or other.startswith(digest)
+
+
+def _embeddings(result: Diarization) -> np.ndarray:
+    if not result.embeddings.shape[1]:
+        raise VoiceError(
+            f"{result.name}: this result was saved without embeddings. Use the recording itself, "
+            "or save it again with `diarize --format json --embeddings`"
+        )
+    return result.embeddings
+
+
+def _whose(result: Diarization, speaker: str) -> str:
+    """A label alone says little, since it changes with the speaker count."""
+    turns = [turn for turn in result.turns if turn.speaker == speaker]
+    longest = sorted(sorted(turns, key=lambda turn: turn.start - turn.end)[:3])
+    times = ", ".join(f"{turn.start:.1f}-{turn.end:.1f} s" for turn in longest)
+    more = f" and {len(turns) - len(longest)} more" if len(turns) > len(longest) else ""
+    return f"{speaker}, who speaks at {times}{more}"
+
+
+def _speaker_to_enroll(result: Diarization, speaker: str | None, name: str) -> str:
     talk_time = result.talk_time
     if not talk_time:
         raise VoiceError(f"{result.name}: no speech found, so there is no voice to enroll")
-    heard = ", ".join(f"{name} {seconds:.0f} s" for name, seconds in talk_time.items())
-    if speaker is None:
-        speaker = max(talk_time, key=talk_time.__getitem__)
+    talkers = sorted(talk_time, key=talk_time.__getitem__, reverse=True)
+    heard = "; ".join([_whose(result, label) for label in talkers[:5]] + talkers[5:])
+    if speaker is None and name in talk_time:
+        speaker = name
+    elif speaker is None:
+        speaker = talkers[0]
         if talk_time[speaker] < MIN_SHARE * sum(talk_time.values()):
             raise VoiceError(
                 f"{result.name}: several voices ({heard}). "
@@ -177,8 +230,9 @@ def _speaker_to_enroll(result: Diarization, speaker: str | None) -> str:
             )
     elif speaker not in talk_time:
         raise VoiceError(f"{result.name}: no speaker {speaker}; it has {heard}")
-    embedding = result.embeddings[result.speakers.index(speaker)]
-    if talk_time[speaker] < MIN_SPEECH_S or not _has_direction(embedding):
+    if not _has_direction(_embeddings(result)[result.speakers.index(speaker)]):
+        raise VoiceError(f"{result.name}: {speaker} has no embedding. Choose another recording")
+    if talk_time[speaker] < MIN_SPEECH_S:
         raise VoiceError(
             f"{result.name}: {talk_time[speaker]:.1f} s of speech; "
             f"enrolling needs {MIN_SPEECH_S} s of one person speaking alone"
@@ -198,6 +252,8 @@ def _read(path: Path) -> Voice:
         if embedding.ndim != 1 or not _has_direction(embedding):
             raise ValueError("no embedding")
         model = record["model"]
+        if not (isinstance(model["digest"], str) and model["digest"]):
+            raise ValueError("no digest")
         return Voice(checked_name(record["name"]), model["name"], model["digest"], embedding, path)
     except OSError as error:
         raise VoiceError(f"{path}: {error.strerror}") from error

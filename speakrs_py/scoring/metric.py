@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from pyannote.core import Annotation
 
 _BLOCK_S = 300
-_PARTS = ("total", "missed detection", "false alarm", "confusion")
 
 
 class Score(NamedTuple):
@@ -84,7 +83,11 @@ def score_turns(
         # A speaker with no match must not share a name with one of the reference.
         renamed = guess.rename_labels({s: names.get(s, f" {s}") for s in guess.labels()})
         parts = metric.compute_components(truth, renamed, uem=uem)
-        scores.append(Score(*(parts[key] for key in _PARTS)))
+        scores.append(
+            Score(
+                parts["total"], parts["missed detection"], parts["false alarm"], parts["confusion"]
+            )
+        )
 
     # Where a speaker's own turns overlap, the Jaccard index counts that time once.
     spoken = [(truth.support(), guess.support()) for truth, guess, _ in blocks]

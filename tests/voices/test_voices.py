@@ -3,11 +3,16 @@
 import json
 import math
 import pickle
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from support.results import result_of
+from typer.testing import CliRunner
 
+from speakrs_py.cli.main import app
 from speakrs_py.errors import UsageError, VoiceError
+from speakrs_py.output import render
 from speakrs_py.voices import Voices
 
 MODEL = {"models": {"embedding": "toy.onnx@1"}, "speaker_digest": "1"}
@@ -33,6 +38,38 @@ def test_the_enrolled_are_named_and_strangers_keep_their_numbers(voices):
     named = voices.name(heard(46, 170, -44))
     assert named.speakers == ["SPEAKER_00", "Bob", "Alice"]
     assert [turn.speaker for turn in named.turns + named.exclusive_turns] == named.speakers * 2
+    assert named.similarities == pytest.approx({"Bob": 0.985, "Alice": 0.719}, abs=0.001)
+
+
+def test_a_speaker_who_is_two_people_takes_neither_name_nor_keeps_it_from_another(voices):
+    halves = np.stack([heard(0, 70).embeddings, heard(30, 50).embeddings])
+    assert voices.name(heard(35, 40)).speakers == ["Alice", "SPEAKER_01"]
+    assert voices.name(replace(heard(35, 40), halves=halves)).speakers == ["SPEAKER_00", "Alice"]
+
+
+def test_a_name_given_by_hand_is_not_merged_with_a_match(voices):
+    assert voices.name(heard(0, 90).rename({"SPEAKER_01": "Alice"})).speakers[0] == "SPEAKER_00"
+
+
+def test_the_command_enrolls_from_a_saved_result_and_says_whom(voices, tmp_path):
+    def enroll(result, *arguments, embeddings=True):
+        (saved := tmp_path / "talk.json").write_text(render(result, "json", embeddings=embeddings))
+        options = [str(saved), "--voices", str(voices.folder)]
+        return CliRunner().invoke(app, ["enroll", *arguments, *options])
+
+    run = enroll(heard(0, 180), "Bob", "--speaker", "SPEAKER_01")
+    assert "SPEAKER_01, who speaks at 5.0-10.0 s" in run.stderr
+    assert enroll(heard(90, 0).rename({"SPEAKER_00": "Cy"}), "Cy").exit_code == 0
+    assert Voices(voices.folder, 0.7).name(heard(180, 90)).speakers == ["Bob", "Cy"]
+    run = enroll(heard(270), "Di", embeddings=False)
+    assert (run.exit_code, "--embeddings" in run.stderr) == (1, True)
+    assert enroll(heard(270), "Di", "--num-speakers", "2").exit_code == 2
+
+
+def test_a_result_with_only_the_start_of_its_digest_is_of_the_same_model(tmp_path):
+    voices = Voices(tmp_path, 0.7)
+    voices.enroll("Alice", heard(0, model=MODEL | {"speaker_digest": "12"}))
+    assert voices.name(heard(0, model=MODEL | {"speaker_digest": "1234"})).speakers == ["Alice"]
 
 
 def test_a_name_goes_to_one_speaker_the_closest(voices):
@@ -91,7 +128,7 @@ def test_names_that_an_output_would_confuse_are_refused(voices):
     [
         (heard(), {}, "no speech"),
         (heard(90, seconds=1), {}, r"1\.0 s of speech"),
-        (heard(90, 180), {}, "several voices .*SPEAKER_01 5 s.*--speaker"),
+        (heard(90, 180), {}, "several voices .*SPEAKER_01, who speaks at 5.0-10.0 s.*--speaker"),
         (heard(90), {"speaker": "SPEAKER_07"}, "no speaker SPEAKER_07"),
         (heard(90, model={}), {}, "does not say which speaker model"),
     ],
