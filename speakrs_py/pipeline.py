@@ -68,12 +68,20 @@ class Pipeline:
         mode: str = "exact",
         precision: str = "auto",
         max_gpu_memory: int | None = None,
+        method: str | None = None,
+        threshold: float | None = None,
     ) -> Self:
-        """Loads the models from a folder or the hub. `max_gpu_memory` is in bytes, per card."""
-        settings = Settings(models, speaker_model, device, mode, precision, max_gpu_memory)
+        """Loads the models from a folder or the hub. `max_gpu_memory` is in bytes, per card.
+
+        `method` is "community-1" or "segments"; by default, the speaker model's own. `threshold` is
+        the cosine above which two voices are one.
+        """
+        settings = Settings(
+            models, speaker_model, device, mode, precision, max_gpu_memory, method, threshold
+        )
         loaded = Models.load(settings.models, settings.speaker_model)
-        method = open_method(loaded.speaker, mode)
-        return cls(loaded, method, Scheduler(partial(open_engines, loaded, settings)))
+        opened = open_method(loaded.speaker, mode, method, threshold)
+        return cls(loaded, opened, Scheduler(partial(open_engines, loaded, settings)))
 
     def __call__(
         self,

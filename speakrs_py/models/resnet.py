@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from speakrs_py.audio.windows import SAMPLE_RATE, Batch
+from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_S, Batch
 from speakrs_py.models.backend import Backend, Spans
 from speakrs_py.models.filterbank import (
     FBANK_FRAMES,
@@ -141,10 +141,26 @@ class Resnet34(SpeakerModel):
     ) -> np.ndarray:
         if not fast:
             return backend.embed_spans(batch, [window_spans(batch, windows, masks)])[0]
-        members, spans = zip(*stretch_spans(batch, windows, masks), strict=True)
-        embeddings = np.empty((len(windows), LOCAL_SPEAKERS, EMBEDDING_SIZE), np.float32)
-        embeddings[np.concatenate(members)] = np.concatenate(backend.embed_spans(batch, spans))
-        return embeddings
+        return _pooled(backend, batch, stretch_spans(batch, windows, masks))
+
+    def embed_segments(
+        self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        stretches = batch.stretches_at(starts // FBANK_RATE)
+        starts = starts - batch.stretch_starts_s[stretches] * FBANK_RATE
+        first, end = starts // TRUNK_STRIDE, -(-(starts + lengths) // TRUNK_STRIDE)
+        spare_s = np.diff(batch.stretch_starts_s)[stretches] - WINDOW_S
+        offsets = np.minimum(first, -(-spare_s * FBANK_RATE // TRUNK_STRIDE))
+        frames = offsets[:, None] + np.arange(TRUNK_FRAMES)
+        masks = np.zeros((len(starts), LOCAL_SPEAKERS, TRUNK_FRAMES), np.uint8)
+        masks[:, 0] = (first[:, None] <= frames) & (frames < end[:, None])
+        return _pooled(backend, batch, _shared_spans(batch, stretches, offsets, masks))[:, 0]
+
+
+def _pooled(backend: Backend, batch: Batch, groups: list[tuple[np.ndarray, Spans]]) -> np.ndarray:
+    """[pools, 3, 256], each in its place."""
+    places, spans = zip(*groups, strict=True)
+    return np.concatenate(backend.embed_spans(batch, spans))[np.argsort(np.concatenate(places))]
 
 
 def window_spans(batch: Batch, windows: np.ndarray, masks: np.ndarray) -> Spans:
@@ -159,10 +175,17 @@ def stretch_spans(
     """A span for each stretch with speech, grouped by length, with its places in `windows`."""
     starts_s = batch.window_starts_s[windows]
     stretches = batch.stretches_at(starts_s)
+    # A second is 12.5 trunk frames, so every other window is pooled 40 ms early.
+    offsets = (starts_s - batch.stretch_starts_s[stretches]) * FBANK_RATE // TRUNK_STRIDE
+    return _shared_spans(batch, stretches, offsets, masks)
+
+
+def _shared_spans(
+    batch: Batch, stretches: np.ndarray, offsets: np.ndarray, masks: np.ndarray
+) -> list[tuple[np.ndarray, Spans]]:
+    """From each pool's stretch, its first trunk frame there, and its masks."""
     firsts = batch.stretch_starts_s * FBANK_RATE
     valid = valid_ends(batch) - firsts[:-1]
-    # A second is 12.5 trunk frames, so every other window is pooled 40 ms early.
-    offsets = (starts_s * FBANK_RATE - firsts[stretches]) // TRUNK_STRIDE
     lengths_s = np.diff(batch.stretch_starts_s)[stretches]
     groups = []
     for length_s in np.unique(lengths_s).tolist():

@@ -7,7 +7,13 @@ import numpy as np
 
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend, Clips
-from speakrs_py.models.filterbank import FBANK_FRAMES, Filterbank, window_frames
+from speakrs_py.models.filterbank import (
+    FBANK_FRAMES,
+    FBANK_RATE,
+    Filterbank,
+    valid_ends,
+    window_frames,
+)
 from speakrs_py.models.network import Graphs, ModelFile
 
 MIN_CLIP_FRAMES = 10
@@ -48,6 +54,15 @@ class SpeakerModel(ModelFile, ABC):
     ) -> np.ndarray:
         """[windows, 3, size], from masks [windows, 3, mask_frames]. NaN for too few frames."""
 
+    @abstractmethod
+    def embed_segments(
+        self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        """[segments, size], each from 10 to 900 valid frames of the batch's filterbank.
+
+        `starts` rise. What the frames lose is the mean of the 10 s around them.
+        """
+
 
 class ClipModel(SpeakerModel):
     """One that runs on each speaker's frames apart. It can only save time by skipping windows."""
@@ -72,3 +87,15 @@ class ClipModel(SpeakerModel):
             clips = Clips(frames, lengths[enough], first, valid)
             embeddings[enough] = self.embed_clips(backend, batch, clips)
         return embeddings
+
+    def embed_segments(
+        self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        stretches = batch.stretches_at(starts // FBANK_RATE)
+        first, end = batch.stretch_starts_s[stretches] * FBANK_RATE, valid_ends(batch)[stretches]
+        around = np.minimum(end - first, FBANK_FRAMES)
+        mean_first = (starts + (lengths - around) // 2).clip(first, end - around)
+        frames = np.arange(lengths.sum()) + np.repeat(
+            starts - np.cumsum(lengths) + lengths, lengths
+        )
+        return self.embed_clips(backend, batch, Clips(frames, lengths, mean_first, around))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from speakrs_py.errors import UsageError
-from speakrs_py.speakers.method import MODES
+from speakrs_py.speakers.method import MODES, choose_method
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:(all|[0-9]+(,[0-9]+)*))?")
 
@@ -24,6 +24,8 @@ class Settings:
     mode: str = "exact"
     precision: str = "auto"
     max_gpu_memory: int | None = None
+    method: str | None = None
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("models", "speaker_model", "device"):
@@ -39,6 +41,7 @@ class Settings:
             raise UsageError(f"mode must be {' or '.join(MODES)}, not {self.mode!r}")
         if self.precision not in ("auto", "fp32"):
             raise UsageError(f"precision must be auto or fp32, not {self.precision!r}")
+        choose_method(self.method, self.threshold, resnet=self.speaker_model is None)
         memory = self.max_gpu_memory
         if memory is not None and not (isinstance(memory, Integral) and memory > 0):
             raise UsageError(f"max_gpu_memory must be a whole number of bytes, not {memory!r}")
