@@ -34,6 +34,21 @@ class Request:
         check_track(self.track)
 
 
+@dataclass(frozen=True)
+class Transcribing:
+    """What `--transcribe` uses."""
+
+    whisper: str | None = None
+    language: str | None = None
+
+    def fingerprint(self) -> dict[str, object]:
+        from speakrs_py.transcriber import DEFAULT_WHISPER
+
+        weights = Path(name := self.whisper or DEFAULT_WHISPER, "model.bin").expanduser()
+        whisper = fingerprints.of_model(weights) if weights.is_file() else name
+        return {"whisper": whisper, "language": self.language}
+
+
 class Presentation:
     """From a result to the bytes of each of its outputs."""
 
@@ -46,10 +61,13 @@ class Presentation:
         min_gap: float = 0.0,
         min_duration: float = 0.0,
         transcript: Path | None = None,
+        transcribing: Transcribing | None = None,
         voices: Path | None = None,
         voice_threshold: float | None = None,
     ) -> None:
-        words = transcript is not None
+        if transcript and transcribing:
+            raise UsageError("--transcribe makes a transcript: leave it or --transcript out")
+        words = bool(transcript or transcribing)
         self.formats = list(formats) or ["json" if embeddings else "txt" if words else "rttm"]
         self._with_words = _holding(self.formats, transcript=words)
         self._with_embeddings = _holding(self.formats, embeddings=embeddings)
@@ -58,13 +76,13 @@ class Presentation:
         if voice_threshold is not None and voices is None:
             raise UsageError("--voice-threshold needs --voices")
         self.voices = Voices(voices, voice_threshold) if voices else None
-        self.transcript_file = transcript
+        self.transcript_file, self.transcribing = transcript, transcribing
         self._transcript = read_transcript(transcript) if transcript else None
         self._exclusive = exclusive
         self._tidying = {"min_gap": float(min_gap), "min_duration": float(min_duration)}
 
     def fingerprint(self, format: str) -> dict[str, object]:
-        parts = {
+        parts: dict[str, object] = {
             "format": format,
             "voices": self.voices and self.voices.fingerprint,
             **self._flags(format),
@@ -72,13 +90,15 @@ class Presentation:
         }
         if self._transcript and format in self._with_words:
             parts["transcript"] = fingerprints.of_bytes(repr(self._transcript).encode())
+        if self.transcribing and format in self._with_words:
+            parts |= self.transcribing.fingerprint()
         return {name: value for name, value in parts.items() if value}
 
     def finish(self, result: Diarization) -> Diarization:
         result = (self.voices.name(result) if self.voices else result).tidy(**self._tidying)
-        if self._transcript:
-            return replace(result, transcript=result.label(self._transcript))
-        return result
+        # Tidying may drop a speaker to whom Whisper's words have gone.
+        words = self._transcript or (any(self._tidying.values()) and result.transcript)
+        return replace(result, transcript=result.label(words)) if words else result
 
     def render(self, result: Diarization, format: str, audio_href: str | None) -> bytes:
         text = render(result, format, audio_href=audio_href, **self._flags(format))

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from speakrs_py._base.extras import require
 from speakrs_py.audio import open_audio
 from speakrs_py.batch.destination import Destination, DestinationError, Target
 from speakrs_py.batch.inputs import STANDARD_INPUT, Input, find_inputs
@@ -48,6 +49,8 @@ def run(
         raise UsageError(f"a transcript belongs to one recording, but there are {len(items)}")
     if options.ray and STANDARD_INPUT in items:
         raise UsageError("--ray takes files, not standard input")
+    if options.ray and options.presentation.transcribing:
+        raise UsageError("--transcribe runs on one machine: leave it or --ray out")
     destination: Destination
     if target is None:
         destination = OutputStream(options, inputs)
@@ -132,9 +135,18 @@ def _diarizing(
 
     from speakrs_py.pipeline import Pipeline
 
+    if transcribing := options.presentation.transcribing:
+        require("transcribe", "faster_whisper")  # before the other models are fetched in vain
     with Pipeline.from_pretrained(**settings) as pipeline:
         if voices := options.presentation.voices:
             voices.check(pipeline.models.speaker.digest)
-        outcomes = pipeline.map(sources, **request, progress=progress, ordered=ordered)
+        if transcribing:
+            from speakrs_py.transcriber import Transcriber
+
+            transcriber = Transcriber(pipeline, transcribing.whisper)
+            language = transcribing.language
+            outcomes = transcriber.map(sources, **request, language=language, progress=progress)
+        else:
+            outcomes = pipeline.map(sources, **request, progress=progress, ordered=ordered)
         with contextlib.closing(outcomes):
             yield outcomes

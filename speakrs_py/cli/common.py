@@ -14,6 +14,7 @@ import typer
 from speakrs_py.errors import SpeakrsError, UsageError
 
 OUTPUT_PANEL, SPEAKERS_PANEL, MODELS_PANEL = "Output", "Speakers", "Models and devices"
+WORDS_PANEL = "Who said what"
 NO_VALUE = " "  # for a flag, which the help would show as taking a <bool>
 
 logger = logging.getLogger("speakrs_py")
@@ -57,6 +58,11 @@ Formats = Annotated[
 ]
 Exclusive = Annotated[bool, _output("One speaker at a time.", "--exclusive")]
 Overwrite = Annotated[bool, _output("Replace files that are edited or not ours.", "--overwrite")]
+
+Whisper = Annotated[
+    str | None,
+    option(WORDS_PANEL, "small (default), another size, a hub id or a folder.", metavar="MODEL"),
+]
 
 _speakers = functools.partial(option, SPEAKERS_PANEL)
 NumSpeakers = Annotated[int | None, _speakers("Exactly so many.", metavar="N")]

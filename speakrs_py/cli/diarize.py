@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from speakrs_py.cli import common
+from speakrs_py.errors import UsageError
 
 if TYPE_CHECKING:
     from speakrs_py.scheduling.settings import Settings
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 app = common.new_app()
 
 _output = partial(common.option, common.OUTPUT_PANEL)
-_words = partial(common.option, "Who said what")
+_words = partial(common.option, common.WORDS_PANEL)
 _speakers = partial(common.option, common.SPEAKERS_PANEL)
 
 Inputs = Annotated[
@@ -28,6 +29,10 @@ MinGap = Annotated[float, _output("Close a speaker's shorter pauses.", metavar="
 MinDuration = Annotated[float, _output("Drop shorter turns.", metavar="SECONDS")]
 Transcript = Annotated[
     Path | None, _words("Give speakers to Whisper's JSON, or to SRT or VTT.", metavar="FILE")
+]
+Transcribe = Annotated[bool, _words("Write down the words too, with Whisper.", "--transcribe")]
+Language = Annotated[
+    str | None, _words("Such as en or de. Whisper finds it otherwise.", metavar="CODE")
 ]
 Voices = Annotated[
     Path | None, _speakers("Name the voices enrolled in this folder.", metavar="DIR")
@@ -55,6 +60,9 @@ def diarize(
     min_gap: MinGap = 0,
     min_duration: MinDuration = 0,
     overwrite: common.Overwrite = False,
+    transcribe: Transcribe = False,
+    whisper: common.Whisper = None,
+    language: Language = None,
     transcript: Transcript = None,
     num_speakers: common.NumSpeakers = None,
     min_speakers: common.MinSpeakers = None,
@@ -73,10 +81,12 @@ def diarize(
     Exit status: 0 all done, 1 some input failed, 2 bad usage.
     """
     from speakrs_py.batch.destination import Target
-    from speakrs_py.batch.options import Options, Presentation, Request
+    from speakrs_py.batch.options import Options, Presentation, Request, Transcribing
     from speakrs_py.batch.run import run
     from speakrs_py.cli.report import PlainReport
 
+    if (whisper or language) and not transcribe:
+        raise UsageError("--whisper and --language need --transcribe")
     target, formats = Target.parse(output, formats or [])
     options = Options(
         settings,
@@ -88,6 +98,7 @@ def diarize(
             min_gap=min_gap,
             min_duration=min_duration,
             transcript=transcript,
+            transcribing=Transcribing(whisper, language) if transcribe else None,
             voices=voices,
             voice_threshold=voice_threshold,
         ),

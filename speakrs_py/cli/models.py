@@ -17,8 +17,9 @@ def models(
 ) -> None:
     """Fetch the models ahead of time, into the cache or a folder."""
     from speakrs_py.models import Models
+    from speakrs_py.scheduling.settings import Settings
 
-    fetched = Models.load(speaker_model=speaker_model)
+    fetched = Models.load(speaker_model=Settings(speaker_model=speaker_model).speaker_model)
     for path in fetched.copy_to(folder) if folder else fetched.files.values():
         print(path)
     logger.info("The models are ready.")

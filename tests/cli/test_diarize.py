@@ -71,6 +71,7 @@ def test_standard_input_gives_the_file_s_result(clip, models):
         "b.wav --format html",
         "- --ray local",
         "--track first",
+        "--whisper tiny",
         "--format txt --format srt",
         "--format txt --format pdf -o out",
         "--format txt -o a.srt",
