@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from speakrs_py.result import Diarization, Turn
     from speakrs_py.scheduling.job import Progress
     from speakrs_py.speakers.analysis import Analysis
+    from speakrs_py.transcriber import Transcriber
     from speakrs_py.transcripts import Utterance, read_transcript
     from speakrs_py.voices import Voices
 
@@ -20,6 +21,7 @@ __all__ = [
     "Pipeline",
     "Progress",
     "SpeakrsError",
+    "Transcriber",
     "Turn",
     "Utterance",
     "Voices",
@@ -32,6 +34,7 @@ _MODULES = {
     "Diarization": "result",
     "Pipeline": "pipeline",
     "Progress": "scheduling.job",
+    "Transcriber": "transcriber",
     "Turn": "result",
     "Utterance": "transcripts",
     "Voices": "voices",

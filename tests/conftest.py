@@ -77,6 +77,14 @@ def campplus(built_models):
 
 
 @pytest.fixture(scope="session")
+def whisper(built_models):
+    """Whisper tiny, for `--whisper`."""
+    if not (built_models / "whisper").is_dir():
+        pytest.skip("needs Whisper, which the test models hold only with the transcribe extra")
+    return built_models / "whisper"
+
+
+@pytest.fixture(scope="session")
 def models(standin):
     return Models.load(standin)
 
