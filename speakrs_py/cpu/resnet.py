@@ -1,6 +1,7 @@
 """The ResNet34 on the CPU. It computes only the trunk frames that a mask needs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ def embed_spans(
         (trunk,) = run_trunk(features)
         piece.trunk[piece.start : piece.end] = trunk[piece.start - first : piece.end - first]
 
-    def pool(trunk: np.ndarray, span: int, offset: int, masks: np.ndarray) -> np.ndarray:
+    def pool(trunk: np.ndarray, place: tuple[int, int, np.ndarray]) -> np.ndarray:
+        span, offset, masks = place
         window = trunk[None, span, offset : offset + TRUNK_FRAMES]
         return run_pool(window, masks[None])[0]
 
@@ -51,7 +53,7 @@ def embed_spans(
             ]
     in_parallel(fill, sorted(pieces, key=lambda piece: piece.start - piece.end))
     return [
-        np.array([pool(trunk, *place) for place in _pools(group)])
+        np.array(in_parallel(partial(pool, trunk), list(_pools(group))))
         for trunk, group in zip(trunks, spans, strict=True)
     ]
 

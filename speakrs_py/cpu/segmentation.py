@@ -13,7 +13,7 @@ from speakrs_py.models.runtime import Sessions
 from speakrs_py.models.segmentation import Segmentation
 
 _FLOAT_WINDOWS = 12  # the most in one LSTM call: as many rows as a matrix product takes at once
-_INT8_WINDOWS = 6
+_INT8_WINDOWS = 4
 # The share of a frame's probability that moves, on average. See docs/reference/precision.md.
 MAX_INT8_ERROR = 0.02
 
