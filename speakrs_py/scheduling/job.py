@@ -1,5 +1,6 @@
 """One recording on its way through the steps."""
 
+import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -65,6 +66,8 @@ class Work:
     workers_killed: int = 0
 
     def fail(self, error: Exception) -> None:
+        # Its frames hold audio, and a resampler that soxr reports as leaked if Python ends first.
+        traceback.clear_frames(error.__traceback__)
         self.error = self.error or error
         self.stopped = True
         self.notify(self)

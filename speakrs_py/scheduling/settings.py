@@ -39,8 +39,8 @@ class Settings:
             )
         if self.mode not in MODES:
             raise UsageError(f"mode must be {' or '.join(MODES)}, not {self.mode!r}")
-        if self.precision not in ("auto", "fp32"):
-            raise UsageError(f"precision must be auto or fp32, not {self.precision!r}")
+        if self.precision not in ("auto", "fp32", "int8"):
+            raise UsageError(f"precision must be auto, fp32 or int8, not {self.precision!r}")
         choose_method(self.method, self.threshold, resnet=self.speaker_model is None)
         memory = self.max_gpu_memory
         if memory is not None and not (isinstance(memory, Integral) and memory > 0):
