@@ -99,8 +99,16 @@ Device = Annotated[
 Mode = Annotated[
     str, _models("Exact gives pyannote's turns; fast does less.", metavar="exact|fast")
 ]
+Method = Annotated[
+    str | None,
+    _models("How to find speakers. The model has its default.", metavar="community-1|segments"),
+]
+Threshold = Annotated[
+    float | None, _models("How alike one speaker's speech must be.", metavar="COSINE")
+]
 Precision = Annotated[
-    Literal["auto", "fp32"], _models("On a GPU, auto uses FP16 where it is safe.", metavar="NAME")
+    Literal["auto", "fp32", "int8"],
+    _models("auto (on a GPU, FP16 where it is safe), fp32 or int8.", metavar="NAME"),
 ]
 MaxGpuMemory = Annotated[
     int | None,
@@ -132,6 +140,8 @@ def _model_options(
     speaker_model: SpeakerModel = None,
     device: Device = None,
     mode: Mode = "exact",
+    method: Method = None,
+    threshold: Threshold = None,
     precision: Precision = "auto",
     max_gpu_memory: MaxGpuMemory = None,
 ) -> None:

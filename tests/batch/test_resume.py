@@ -94,7 +94,13 @@ def test_changed_options_redo_the_file(run):
 
 def test_each_option_that_decides_a_result_changes_the_fingerprint():
     choices = {
-        Settings: {"mode": "fast", "precision": "fp32", "speaker_model": "some/model"},
+        Settings: {
+            "mode": "fast",
+            "method": "segments",
+            "threshold": 0.5,
+            "precision": "fp32",
+            "speaker_model": "some/model",
+        },
         Request: {
             "num_speakers": 2,
             "min_speakers": 2,

@@ -61,6 +61,8 @@ def test_standard_input_gives_the_file_s_result(clip, models):
         "--format rttm --transcript a.srt",
         "--device gpu",
         "--mode quick",
+        "--method best",
+        "--threshold 7",
         "--channel left",
         "--channel -1",
         "--min-gap -1",
