@@ -13,6 +13,25 @@ DEVICE void copy_units(uint4* to, const uint4* from) {
             copy_16_bytes(to + threadIdx.x + i, from + threadIdx.x + i);
 }
 
+// A batch norm and a ReLU on the way in. Each thread takes the units that it copied itself.
+template <class D>
+DEVICE void normalize(uint4* stage, const float* norms) {
+    using T = typename D::Input;
+    static_assert(D::STAGE_ROWS == D::THREADS);
+#pragma unroll
+    for (int plane = 0; plane < D::PLANES; ++plane) {
+        uint4 unit = stage[plane * D::STAGE_ROWS + threadIdx.x];
+#pragma unroll
+        for (int c = 0; c < UNIT<T>; c += 2) {
+            T* pair = reinterpret_cast<T*>(&unit) + c;
+            const float4 norm = reinterpret_cast<const float4*>(norms)[(plane * UNIT<T> + c) / 2];
+            const float2 x = load_pair(pair);
+            store_pair(pair, make_float2(relu(x.x * norm.x + norm.y), relu(x.y * norm.z + norm.w)));
+        }
+        stage[plane * D::STAGE_ROWS + threadIdx.x] = unit;
+    }
+}
+
 template <class D>
 DEVICE void multiply(Sums<D, 16>& sums, const uint4* rows, const uint4* weights, half) {
     const int lane = threadIdx.x % 32;
@@ -81,11 +100,13 @@ DEVICE void convolve(const ConvArguments<D>& a) {
 #pragma unroll 1
     for (int chunk = 0; chunk < a.chunks; ++chunk) {
         if (D::STAGES == 1) __syncthreads(), load(chunk);
+        uint4* stage = stages + chunk % D::STAGES * D::STAGE_UNITS;
         wait_for_copies();
+        if constexpr (D::NORMS)
+            normalize<D>(stage, a.factors + chunk * 2 * D::PLANES * UNIT<typename D::Input>);
         __syncthreads();
         if (D::STAGES == 2 && chunk + 1 < a.chunks) load(chunk + 1);
 
-        const uint4* stage = stages + chunk % D::STAGES * D::STAGE_UNITS;
         const auto take = [&](Sums<D, 16>& sums, int step) {
             multiply(sums, stage + warp_row + step_offset<D>(step, a.grid.pitch),
                      stage + D::INPUT_UNITS + step * 2 * D::TILE_CHANNELS + warp_channel,
@@ -95,7 +116,7 @@ DEVICE void convolve(const ConvArguments<D>& a) {
         constexpr int UNROLL = sizeof(typename D::Input) == 4 ? 1 : D::STEPS > 10 ? 2 : D::STEPS;
 #pragma unroll UNROLL
         for (int step = 0; step < tile.MAIN_STEPS; ++step) take(tile.main, step);
-        if constexpr (D::TAPS == HALVING) take(tile.shortcut, tile.MAIN_STEPS);
+        if constexpr (HAS_SHORTCUT<D>) take(tile.shortcut, tile.MAIN_STEPS);
     }
     tile.store(a);
 }

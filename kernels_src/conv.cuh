@@ -13,24 +13,31 @@
 #include "planes.cuh"
 
 enum Taps {
-    LINE,    // offsets 0 .. TAPS - 1
-    SQUARE,  // 3x3 on an image
+    LINE,     // offsets 0 .. TAPS - 1
+    DILATED,  // offsets -pitch, 0 and pitch
+    SQUARE,   // 3x3 on an image
     // 3x3 with stride 2, and the 1x1 shortcut as a last step with its own output. The input has
     // the output's grid, with the four parities of line and column as planes of their own.
     HALVING,
+    NARROWING,  // the same with a stride across only, and so two parities
 };
-enum Finish { RAW, LEAKY, RELU_IMAGE };
+// On clips a row is a line, whose mark is the row of its gates.
+enum Finish { RAW, LEAKY, RELU_IMAGE, RELU_CLIPS, GATED };
+
+template <class D>
+constexpr bool HAS_SHORTCUT = D::TAPS == HALVING || D::TAPS == NARROWING;
 
 template <class D>
 struct ConvArguments {
     const uint4* input;
     const uint4* weights;               // [channel tiles, chunks, STEPS, 2, TILE_CHANNELS]
     const float* bias;                  // the shortcut's follows the output's
+    const float* factors;               // NORMS: [inputs, gain and shift]; GATED: [rows, channels]
     const typename D::Input* residual;  // or null; laid out as the input
     typename D::Output* output;
     typename D::Output* shortcut;
     int input_stride, output_stride, rows, chunks, channel_tiles;
-    int split;  // whether to store by parity, for a HALVING convolution
+    int parities;  // to store by, for a convolution with stride 2; or 1
     ImageGrid grid;
 };
 
@@ -41,8 +48,12 @@ DEVICE int step_offset(int step, int pitch) {
         constexpr int LENGTH = D::STEPS * 2 / D::PLANES;
         return step / LENGTH * 2 * D::STAGE_ROWS + step % LENGTH;
     }
+    if constexpr (D::TAPS == DILATED)
+        return step / 3 * 2 * D::STAGE_ROWS + D::BEFORE + (step % 3 - 1) * pitch;
     const int tap = step == 9 ? 4 : step, down = tap / 3 - 1, across = tap % 3 - 1;
     if constexpr (D::TAPS == SQUARE) return D::BEFORE + down * pitch + across;
+    if constexpr (D::TAPS == NARROWING)
+        return (across != 0) * 2 * D::STAGE_ROWS + D::BEFORE + down * pitch - (across < 0);
     const int parity = (down != 0) * 2 + (across != 0);
     return parity * 2 * D::STAGE_ROWS + D::BEFORE - (down < 0) * pitch - (across < 0);
 }
@@ -100,49 +111,51 @@ struct Sums {
     DEVICE void store(typename D::Output* output, const ConvArguments<D>& a) {
         using T = typename D::Output;
         const int stride = a.output_stride;
-        // Split, each pair of planes becomes four pairs, one for each parity.
-        const bool split = D::TAPS == SQUARE && a.split;
-        const int pair_stride = (split ? 8 : 2) * stride;
+        const int parities = D::TAPS == SQUARE ? a.parities : 1, pair_stride = 2 * parities * stride;
         output = element(output, stride, first_channel / (2 * UNIT<T>)*pair_stride, in_octet());
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
-            const Pixel pixel(a.grid, row(r));
-            const int parity = pixel.line % 2 * 2 + (pixel.column + 1) % 2;
-            const int halved = pixel.line / 2 * (a.grid.pitch / 2 + 1) + (pixel.column + 1) / 2;
-            const int to = split ? parity * 2 * stride + halved : row(r);
             if (row(r) >= a.rows) continue;
+            const Pixel pixel(a.grid, row(r));
+            const int to = parities > 1 ? pixel.split(a.grid, parities, stride) : row(r);
+            const int mark = FINISH == RELU_CLIPS || FINISH == GATED ? a.grid.marks[row(r)] : 0;
 #pragma unroll
             for (int n = 0; n < OCTETS; ++n) {
                 const int plane = 8 * n / UNIT<T>;
                 T* address =
                     element(output, 0, to + plane / 2 * pair_stride + plane % 2 * stride, 0);
                 const float2 sum = pair(r, n);
-                if constexpr (FINISH == RELU_IMAGE)
-                    store_relu(address, sum, pixel.real);
-                else if constexpr (FINISH == RAW)
-                    store_pair(address, sum);
-                else
+                if constexpr (FINISH == RELU_IMAGE || FINISH == RELU_CLIPS) {
+                    store_relu(address, sum, FINISH == RELU_IMAGE ? pixel.real : mark >= 0);
+                } else if constexpr (FINISH == GATED) {
+                    const float2 gate = load_pair(a.factors + max(mark, 0) * D::TILE_CHANNELS +
+                                                  8 * n + in_octet());
+                    store_pair(address, make_float2(sum.x * gate.x, sum.y * gate.y));
+                } else if constexpr (FINISH == LEAKY) {
                     store_pair(address, make_float2(leaky_relu(sum.x), leaky_relu(sum.y)));
+                } else {
+                    store_pair(address, sum);
+                }
             }
         }
     }
 };
 
-// The sums of one tile, from bias to store. Only a HALVING design uses the second set.
+// The sums of one tile, from bias to store. Only a design with a shortcut uses the second set.
 template <class D, int ROW_STEP>
 struct TileSums {
-    static constexpr int MAIN_STEPS = D::STEPS - (D::TAPS == HALVING);
+    static constexpr int MAIN_STEPS = D::STEPS - HAS_SHORTCUT<D>;
     Sums<D, ROW_STEP> main, shortcut;
 
     DEVICE TileSums(int warp_row, int warp_channel, const ConvArguments<D>& a)
         : main(warp_row, warp_channel, a.bias),
           shortcut(warp_row, warp_channel,
-                   a.bias + (D::TAPS == HALVING) * a.channel_tiles * D::TILE_CHANNELS) {
+                   a.bias + HAS_SHORTCUT<D> * a.channel_tiles * D::TILE_CHANNELS) {
         if (D::TAPS == SQUARE && a.residual) main.add(a.residual, a.input_stride);
     }
 
     DEVICE void store(const ConvArguments<D>& a) {
         main.template store<D::FINISH>(a.output, a);
-        if constexpr (D::TAPS == HALVING) shortcut.template store<RAW>(a.shortcut, a);
+        if constexpr (HAS_SHORTCUT<D>) shortcut.template store<RAW>(a.shortcut, a);
     }
 };

@@ -46,7 +46,7 @@ DEVICE void convolve(const ConvArguments<D>& a) {
             const uint4 *rows = stage + group_row, *weights = stage + D::INPUT_UNITS;
             ring.wait_until_full(turn);
             multiply<0, sums.MAIN_STEPS>(sums.main, rows, weights, a.grid.pitch);
-            if constexpr (D::TAPS == HALVING)
+            if constexpr (HAS_SHORTCUT<D>)
                 multiply<sums.MAIN_STEPS, D::STEPS>(sums.shortcut, rows, weights, a.grid.pitch);
             ring.free(turn);
         }

@@ -67,7 +67,9 @@ DEVICE void store_octet(T* planes, int stride, int row, int octet, const float (
 // Images lie one after another as lines of pixels, with time running down and mel across. Each
 // line starts with a zero pixel and each image with zero lines, which are all the padding that a
 // 3x3 convolution needs. Whoever writes an image writes its zeros too.
+// Clips of any lengths are one image, with a table of which lines are real.
 struct ImageGrid {
+    const int* marks;  // or null: for each line, negative if it lies between clips
     int pitch, image_lines, lead_lines, real_lines;
     unsigned pitch_inverse, image_lines_inverse;  // 2^32 over each, rounded up
 };
@@ -81,5 +83,13 @@ struct Pixel {
           column(row - line * grid.pitch),
           image(__umulhi(line, grid.image_lines_inverse)),
           time(line - image * grid.image_lines - grid.lead_lines),
-          real(column > 0 && static_cast<unsigned>(time) < grid.real_lines) {}
+          real(column > 0 && static_cast<unsigned>(time) < grid.real_lines &&
+               (!grid.marks || grid.marks[line] >= 0)) {}
+
+    // For a convolution with stride 2, each pair of planes becomes a pair for each of `parities`:
+    // 2 of the column, or 4 of line and column. This is the pixel's unit from the first of them.
+    DEVICE int split(const ImageGrid& grid, int parities, int stride) const {
+        const int by_line = parities / 4, parity = (line & by_line) * 2 + (column + 1) % 2;
+        return parity * 2 * stride + (line >> by_line) * (grid.pitch / 2 + 1) + (column + 1) / 2;
+    }
 };

@@ -1,4 +1,4 @@
-// The ResNet's first convolution, 3x3 from one channel, with ReLU.
+// A speaker model's first convolution, 3x3 from one channel, with ReLU.
 //   features [images, frames, 80] f32  ->  image planes, 32 channels
 // One thread a pixel: with 9 terms a sum, the stores cost more than the arithmetic.
 #include "maths.cuh"
@@ -10,11 +10,12 @@ struct Stem {
 };
 
 extern "C" __global__ void __launch_bounds__(ROW_THREADS)
-    stem(const float* features, Real* output, int stride, int rows, const ImageGrid grid,
-         const Stem layer) {
+    stem(const float* features, Real* output, int stride, int rows, int parities,
+         const ImageGrid grid, const Stem layer) {
     const int row = blockIdx.x * ROW_THREADS + threadIdx.x;
     if (row >= rows) return;
     const Pixel pixel(grid, row);
+    const int to = parities > 1 ? pixel.split(grid, parities, stride) : row;
     float x[9];
 #pragma unroll
     for (int tap = 0; tap < 9; ++tap) {
@@ -32,6 +33,7 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS)
             for (int tap = 0; tap < 9; ++tap) sum += x[tap] * layer.weight[8 * octet + c][tap];
             sums[c] = pixel.real ? relu(sum) : 0.0f;
         }
-        store_octet(output, stride, row, octet, sums);
+        const int pair = 8 * octet / (2 * UNIT<Real>);
+        store_octet(output, stride, to + pair * (parities - 1) * 2 * stride, octet, sums);
     }
 }

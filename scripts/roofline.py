@@ -14,7 +14,7 @@ from hardware import Hardware
 from speakrs_py._base.storage import shipped
 from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch, stretches
 from speakrs_py.cuda.backend import BATCH_WINDOWS, CudaBackend
-from speakrs_py.cuda.boundaries import BOUNDARIES, Stage
+from speakrs_py.cuda.boundaries import Stage
 from speakrs_py.cuda.buffers import Allocation, Buffer
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Device, Stream
@@ -109,7 +109,7 @@ def drive(
 def first_stages(device: Device, models: Models, candidates: list[Candidate]) -> Stages:
     """Each boundary on the first of these candidates that is for it, unqualified."""
     first = {candidate.boundary: candidate for candidate in reversed(candidates)}
-    return {boundary: first[boundary].stage(device, models) for boundary in BOUNDARIES}
+    return {boundary: first[boundary].stage(device, models) for boundary in models.boundaries}
 
 
 def by_kernel(launches: list[Launch]) -> dict[str, list[Launch]]:

@@ -11,7 +11,7 @@ from support.scripts import script
 
 from speakrs_py._base.storage import shipped
 from speakrs_py.cuda.designs import DESIGNS, FUSED_BLOCK
-from speakrs_py.cuda.launchers.resnet_blocks import Fused
+from speakrs_py.cuda.launchers.fused_block import Fused
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ptxas is installed on Linux only")
 ptxas = script("ptxas")

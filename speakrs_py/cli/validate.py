@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Boundary = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="Only fbank, sincnet, segconv, lstm, dense, resnet or pool."),
+    typer.Option(metavar="NAME", help="Only this one, such as lstm, resnet or cam_head."),
 ]
 OneCard = Annotated[
     str, typer.Option(metavar="NAME", help="cuda or cuda:N.", rich_help_panel=MODELS_PANEL)

@@ -3,19 +3,27 @@
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from speakrs_py.audio.windows import BATCH_S_PER_WINDOW, SAMPLE_RATE, WINDOW_S, Batch
 from speakrs_py.cuda.buffers import Allocation, Buffer, Pinned
+from speakrs_py.cuda.clips import LEAST_FP16_FRAMES, MOST_ROWS, planned_rows
 from speakrs_py.cuda.driver import Device, Stream
 from speakrs_py.cuda.plan import Plan
-from speakrs_py.cuda.programs import EmbeddingPlan, FilterbankPlan, SegmentationPlan, Stages
+from speakrs_py.cuda.programs import (
+    ClipPlan,
+    EmbeddingPlan,
+    FilterbankPlan,
+    SegmentationPlan,
+    Stages,
+)
 from speakrs_py.cuda.sizes import NOT_FINITE
 from speakrs_py.cuda.values import Energies, levels
 from speakrs_py.errors import DeviceMemoryError
-from speakrs_py.models.backend import Spans
+from speakrs_py.models.backend import Clips, Spans
 from speakrs_py.models.filterbank import MELS, fbank_frames
 
 BATCH_WINDOWS = 128
@@ -81,6 +89,20 @@ class CudaBackend:
             results.append(embeddings)
         return results
 
+    def embed_clips(self, batch: Batch, clips: Clips) -> np.ndarray:
+        self._filter(batch)
+        embed = partial(self._clip_embeddings, self._embedding[batch.urgent])
+        long = clips.lengths >= LEAST_FP16_FRAMES
+        if not long.any():
+            return embed(clips, "fp32")
+        first = embed(clips.only(long), self._precision)
+        embeddings = np.full((len(long), first.shape[1]), np.nan, np.float32)
+        embeddings[long] = first
+        left = ~np.isfinite(embeddings.sum(axis=1))  # short, or overflowed
+        if left.any():
+            embeddings[left] = embed(clips.only(left), "fp32")
+        return embeddings
+
     def _load(self, batch: Batch) -> None:
         """Each stretch is on its way to the device while the next is put in pinned memory."""
         if batch in self._loaded:
@@ -135,6 +157,20 @@ class CudaBackend:
         return np.concatenate(
             [self._embeddings(stream, _only(spans, half), precision) for half in (early, ~early)]
         )
+
+    def _clip_embeddings(self, stream: Stream, clips: Clips, precision: str) -> np.ndarray:
+        count, rows = len(clips.lengths), planned_rows(clips.lengths)
+        sizes = (Energies(self._energies, 1, _BATCH_FRAMES), rows)
+        try:
+            if rows <= MOST_ROWS:
+                program = self._planned(ClipPlan, self._workspace, precision, *sizes)
+                return program.embeddings(stream, clips)
+        except DeviceMemoryError:
+            if count == 1:
+                raise
+        early = np.arange(count) < count // 2
+        halves = (clips.only(half) for half in (early, ~early))
+        return np.concatenate([self._clip_embeddings(stream, h, precision) for h in halves])
 
     def _planned(
         self, kind: Callable[..., Program], memory: Allocation, precision: str, *sizes: Any

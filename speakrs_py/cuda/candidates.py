@@ -6,6 +6,7 @@ from typing import Any
 
 from speakrs_py.cuda.boundaries import Launcher, Stage
 from speakrs_py.cuda.driver import Device
+from speakrs_py.cuda.launchers.campplus import CamBody, CamHead
 from speakrs_py.cuda.launchers.dense import Dense
 from speakrs_py.cuda.launchers.fbank import Fbank, FbankTables
 from speakrs_py.cuda.launchers.lstm import CooperativeLstm, RegisterLstm
@@ -16,6 +17,7 @@ from speakrs_py.cuda.launchers.sincnet import Sincnet
 from speakrs_py.cuda.tiers import TIERS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.models import Models
+from speakrs_py.models.campplus import BODY, HEAD
 from speakrs_py.models.resnet import POOL, TRUNK
 
 Builder = Callable[[Toolkit, Models], Launcher]
@@ -31,9 +33,10 @@ class Candidate:
     precision: str
     build: Builder
 
-    def stage(self, device: Device, models: Models) -> Stage:
-        toolkit = Toolkit(device, self.tier, self.precision)
-        return Stage(self.boundary, toolkit, self.build(toolkit, models))
+    def stage(self, device: Device, models: Models, least_tiles: int = 1) -> Stage:
+        toolkit = Toolkit(device, self.tier, self.precision, least_tiles)
+        network = models.boundaries[self.boundary]
+        return Stage(self.boundary, toolkit, self.build(toolkit, models), network)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ def _of_tier(tier: str, precision: str) -> Iterator[Candidate]:
     yield of("dense", Dense)
     yield of(TRUNK, Resnet)
     yield of(POOL, Pool)
+    yield of(HEAD, CamHead)
+    yield of(BODY, CamBody)
 
 
 # In order of preference: a lower tier's tensor cores are still faster than FP32.

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Arena, Buffer
-from speakrs_py.cuda.launch import Holding
+from speakrs_py.cuda.launch import Argument, Holding
 from speakrs_py.cuda.sizes import SLACK_ROWS
 from speakrs_py.errors import ShapeError
 from speakrs_py.models.filterbank import MELS
@@ -40,6 +40,11 @@ def new_planes(arena: Arena, dtype: DTypeLike, rows: int, channels: int) -> Buff
     return arena.buffer(dtype, planes_length(dtype, rows, channels))
 
 
+def some_planes(buffer: Buffer, rows: int, channels: int, first: int = 0) -> Buffer:
+    """`channels` from channel `first`, of planes that have room for them."""
+    return buffer.part(stride(rows) * first, planes_length(buffer.dtype, rows, channels))
+
+
 def planes(buffer: Buffer, dtype: DTypeLike, rows: int, channels: int) -> Holding:
     """A launch's argument."""
     return Holding(buffer, dtype, planes_length(dtype, rows, channels), SLACK_ROWS * UNIT_BYTES)
@@ -67,6 +72,19 @@ def write_rows(buffer: Buffer, rows: int, which: np.ndarray, values: np.ndarray)
     buffer.write(whole)
 
 
+def grid_arguments(
+    marks: Holding | None = None,
+    pitch: int = 1,
+    image_lines: int = 0,
+    lead_lines: int = 0,
+    real_lines: int = 0,
+) -> dict[str, Argument]:
+    """The kernels' `ImageGrid`. With no `image_lines` all lines are of one image."""
+    inverses = (ceil_div(2**32, size) if size > 1 else 0 for size in (pitch, image_lines))
+    sizes = (pitch, image_lines, lead_lines, real_lines, *inverses)
+    return {"marks": marks, "grid": np.array(sizes, np.uint32)}
+
+
 @dataclass(frozen=True)
 class ImageGrid:
     """Where the pixels of `count` images of `frames` lie, after `halvings` stride-2 convolutions.
@@ -77,6 +95,8 @@ class ImageGrid:
     count: int
     frames: int
     halvings: int = 0
+
+    parities = 4
 
     @property
     def pitch(self) -> int:
@@ -116,7 +136,7 @@ class ImageGrid:
         return lines[..., None] + np.arange(self.pitch - 1)
 
     @cached_property
-    def struct(self) -> np.ndarray:
+    def arguments(self) -> dict[str, Argument]:
         """As the kernels take it. They divide by multiplying, which is exact up to a size."""
         # Lines past the end, within the last tile, are divided too.
         lines = (self.rows + SLACK_ROWS) // self.pitch
@@ -124,6 +144,4 @@ class ImageGrid:
             raise ShapeError(
                 f"resnet: {self.count} images of {self.frames:,} frames are too many for one launch"
             )
-        inverses = (ceil_div(2**32, size) for size in (self.pitch, self.image_lines))
-        sizes = (self.pitch, self.image_lines, self.lead_lines, self.real_lines, *inverses)
-        return np.array(sizes, np.uint32)
+        return grid_arguments(None, self.pitch, self.image_lines, self.lead_lines, self.real_lines)

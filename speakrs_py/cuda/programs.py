@@ -1,4 +1,4 @@
-"""The three things that a backend runs, each planned once for a size and then run many times."""
+"""The things that a backend runs, each planned once for a size and then run many times."""
 
 from collections.abc import Mapping
 
@@ -7,22 +7,26 @@ import numpy as np
 from speakrs_py.audio.windows import WINDOW_S
 from speakrs_py.cuda.boundaries import SEGMENTATION, Stage
 from speakrs_py.cuda.buffers import Allocation, Buffer
+from speakrs_py.cuda.clips import ClipGrid
 from speakrs_py.cuda.driver import Stream
 from speakrs_py.cuda.plan import Plan
-from speakrs_py.cuda.values import Energies, Pools, SpanFrames, Waveforms, Windows
+from speakrs_py.cuda.values import ClipFrames, Energies, Pools, SpanFrames, Waveforms, Windows
 from speakrs_py.errors import ShapeError
-from speakrs_py.models.backend import Spans
+from speakrs_py.models.backend import Clips, Spans
+from speakrs_py.models.campplus import BODY, HEAD
+from speakrs_py.models.filterbank import FBANK_FRAMES
 from speakrs_py.models.resnet import POOL, TRUNK, TRUNK_FRAMES
 from speakrs_py.models.segmentation import LOCAL_SPEAKERS
+from speakrs_py.models.speaker import MIN_CLIP_FRAMES
 
 Stages = Mapping[str, Stage]
 
 
-def _check_range(name: str, values: np.ndarray, last: int) -> None:
+def _check_range(name: str, values: np.ndarray, last: int, first: int = 0) -> None:
     """Tables hold addresses, which no launch can check."""
-    if not 0 <= values.min() <= values.max() <= last:
+    if not first <= values.min() <= values.max() <= last:
         raise ShapeError(
-            f"{name} run from {values.min()} to {values.max()}, but must be 0 to {last}"
+            f"{name} run from {values.min()} to {values.max()}, but must be {first} to {last}"
         )
 
 
@@ -79,3 +83,20 @@ class EmbeddingPlan(Plan):
         self._pools.masks.write(spans.masks)
         self.run(stream)
         return self._embeddings.read()
+
+
+class ClipPlan(Plan):
+    def __init__(self, memory: Allocation, stages: Stages, energies: Energies, rows: int) -> None:
+        super().__init__(memory)
+        self._clips = ClipFrames(energies, ClipGrid.new(self, rows))
+        self._embeddings = stages[BODY].apply(self, stages[HEAD].apply(self, self._clips))
+
+    def embeddings(self, stream: Stream, clips: Clips) -> np.ndarray:
+        frames = self._clips.energies.frames
+        _check_range("clips: lengths", clips.lengths, FBANK_FRAMES, MIN_CLIP_FRAMES)
+        _check_range("clips: frames", clips.frames, frames - 1, Clips.PADDING)
+        ends = np.append(clips.mean_first, clips.mean_first + clips.mean_frames)
+        _check_range("clips: the frames of their means", ends, frames)
+        self._clips.grid.write(clips)
+        self.run(stream)
+        return self._embeddings.read(len(clips.lengths))

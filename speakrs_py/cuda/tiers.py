@@ -7,7 +7,7 @@ from speakrs_py._base.storage import shipped
 TIERS = ("sm90a", "sm80", "sm75")  # best first
 PRECISIONS = ("fp16", "fp32")
 
-_EITHER_PRECISION = ("conv", "waveform", "pool_norm", "stem", "stats_pool")
+_EITHER_PRECISION = ("conv", "waveform", "pool_norm", "stem", "stats_pool", "clips")
 _COMPLETE = (
     *("fbank", "lstm", "lstm_cooperative", "classify", "features", "convert"),
     *(f"{source}.{precision}" for source in _EITHER_PRECISION for precision in PRECISIONS),

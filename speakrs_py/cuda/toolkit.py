@@ -14,15 +14,23 @@ DTYPES: dict[str, np.dtype] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np
 
 @dataclass(frozen=True)
 class Toolkit:
-    """A device, with the tier and the precision to use on it."""
+    """A device, with the tier and the precision to use on it.
+
+    least_tiles: of a persistent block. Above 1, a small check takes it round its loop.
+    """
 
     device: Device
     tier: str
     precision: str
+    least_tiles: int = 1
 
     @property
     def dtype(self) -> np.dtype:
         return DTYPES[self.precision]
+
+    def persistent_blocks(self, tiles: int, per_multiprocessor: int) -> int:
+        resident = per_multiprocessor * self.device.multiprocessors
+        return min(max(1, tiles // self.least_tiles), resident)
 
     def kernel(self, module: str, name: str) -> Kernel:
         return shipped_kernel(self.device, self.tier, module, name)

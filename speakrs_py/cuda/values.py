@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 
 from speakrs_py.audio.windows import SAMPLE_RATE, WINDOW_SAMPLES, Batch
 from speakrs_py.cuda.buffers import Arena, Buffer
+from speakrs_py.cuda.clips import ClipGrid, planned_rows
 from speakrs_py.cuda.planes import ImageGrid, new_planes, padded, read_rows, write_rows
 from speakrs_py.cuda.sizes import CLASSES, LSTM_BLOCK_WINDOWS, NOT_FINITE
-from speakrs_py.models.backend import Spans, without_mean
+from speakrs_py.models.backend import Clips, Spans, without_mean
 from speakrs_py.models.filterbank import MELS
 from speakrs_py.models.resnet import EMBEDDING_SIZE, TRUNK_CHANNELS, TRUNK_FRAMES, TRUNK_ROWS
 from speakrs_py.models.segmentation import FRAMES, LOCAL_SPEAKERS
@@ -117,7 +118,7 @@ class SequenceGrid:
         return windows * self.window_rows + steps * self.step_rows
 
 
-Grid = TypeVar("Grid", SequenceGrid, ImageGrid)
+Grid = TypeVar("Grid", SequenceGrid, ImageGrid, ClipGrid)
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ class Activations(Generic[Grid]):
 
 Sequences = Activations[SequenceGrid]
 Images = Activations[ImageGrid]
+ClipRows = Activations[ClipGrid]  # [clips, longest, channels], with zeros after each
 
 
 @dataclass(frozen=True)
@@ -222,3 +224,41 @@ class Pools:
 def new_embeddings(arena: Arena, pools: int) -> Sequences:
     grid = SequenceGrid(pools, LOCAL_SPEAKERS, side_by_side=False)
     return Sequences.new(arena, np.float32, grid, EMBEDDING_SIZE)
+
+
+def uploaded_grid(arena: Arena, clips: Clips) -> ClipGrid:
+    grid = ClipGrid.new(arena, planned_rows(clips.lengths))
+    grid.write(clips)
+    return grid
+
+
+@dataclass(frozen=True)
+class ClipFrames:
+    """Clips in a filterbank. Reading subtracts their means, and pads them to the longest."""
+
+    energies: Energies
+    grid: ClipGrid
+
+    @classmethod
+    def upload(cls, arena: Arena, fbank: np.ndarray, clips: Clips) -> Self:
+        energies = Energies(_uploaded(arena, fbank), 1, len(fbank))
+        return cls(energies, uploaded_grid(arena, clips))
+
+    def read(self) -> np.ndarray:
+        return self.grid.read().stacked_features(self.energies.read()[0])
+
+
+@dataclass(frozen=True)
+class ClipEmbeddings:
+    """[clips, size], in a buffer with room for more."""
+
+    buffer: Buffer
+    grid: ClipGrid
+    size: int
+
+    def read(self, clips: int = 0) -> np.ndarray:
+        used = self.buffer.part(0, (clips or len(self.grid.lengths())) * self.size)
+        return used.read().reshape(-1, self.size)
+
+    def write(self, values: np.ndarray) -> None:
+        self.buffer.part(0, values.size).write(values)

@@ -71,12 +71,38 @@ class Clips:
     mean_first: np.ndarray
     mean_frames: np.ndarray
 
+    @classmethod
+    def in_windows(cls, chosen: np.ndarray, first: np.ndarray, valid: np.ndarray) -> "Clips":
+        """`chosen` is [clips, 998], in windows that `window_frames` gave. They lose their mean."""
+        clip, frame = chosen.nonzero()
+        frames = np.where(frame < valid[clip], first[clip] + frame, cls.PADDING)
+        return cls(frames, chosen.sum(axis=1, dtype=np.int64), first, valid)
+
     def features(self, fbank: np.ndarray, clip: int) -> np.ndarray:
         """[length, 80] float32, from a batch's filterbank."""
         frames = self.frames[self.lengths[:clip].sum() :][: self.lengths[clip]]
         around = fbank[self.mean_first[clip] :][: self.mean_frames[clip]]
         mean = around.sum(axis=0, dtype=np.float64) / max(len(around), 1)
         return np.where(frames[:, None] == self.PADDING, 0, fbank[frames] - mean).astype(np.float32)
+
+    def stacked_features(self, fbank: np.ndarray) -> np.ndarray:
+        """[clips, longest, 80]"""
+        return stacked([self.features(fbank, clip) for clip in range(len(self.lengths))])
+
+    def only(self, chosen: np.ndarray) -> "Clips":
+        """`chosen` is [clips] bool."""
+        frames = self.frames[np.repeat(chosen, self.lengths)]
+        return Clips(
+            frames, self.lengths[chosen], self.mean_first[chosen], self.mean_frames[chosen]
+        )
+
+
+def stacked(clips: Sequence[np.ndarray]) -> np.ndarray:
+    """[clips, longest, ...], with zeros after each."""
+    whole = np.zeros((len(clips), *max(clip.shape for clip in clips)), np.float32)
+    for row, clip in zip(whole, clips, strict=True):
+        row[: len(clip)] = clip
+    return whole
 
 
 class Backend(Protocol):
@@ -97,3 +123,6 @@ class Backend(Protocol):
 
     def embed_spans(self, batch: Batch, spans: Sequence[Spans]) -> list[np.ndarray]:
         """ResNet34 embeddings, [pools, 3, 256] for each of `spans`."""
+
+    def embed_clips(self, batch: Batch, clips: Clips) -> np.ndarray:
+        """CAM++ embeddings, [clips, size]. A clip's are the same bytes among any others."""

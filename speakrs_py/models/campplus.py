@@ -2,25 +2,26 @@
 
 import json
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from speakrs_py._base.cache import code_digest, derived, recall, remember, sha256
-from speakrs_py._base.parallel import in_parallel
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend, Clips
 from speakrs_py.models.filterbank import MELS, Filterbank
+from speakrs_py.models.network import Graphs
 from speakrs_py.models.resnet import ResnetBlock
 from speakrs_py.models.speaker import ClipModel
 from speakrs_py.models.tensors import Affine, Tensors
 
 if TYPE_CHECKING:  # a warm start does not import onnx
     from speakrs_py.models.graph import Graph
-    from speakrs_py.models.runtime import Sessions
+
+HEAD, BODY = "cam_head", "cam_body"  # its boundaries
 
 HEAD_CHANNELS = 32
 HEAD_ROWS = 10
@@ -28,6 +29,7 @@ DENSE_BLOCKS = ((12, 1), (24, 2), (16, 2))  # layers, dilation
 BOTTLENECK = 128  # channels inside a dense layer, and before the first
 GATE_CHANNELS = 64
 GROWTH = 32  # channels that a dense layer adds
+POOLED_CHANNELS = 512
 CONTEXT_FRAMES = 100  # that share a gate, at half the filterbank's rate
 _LAST = np.iinfo(np.int64).max
 
@@ -103,7 +105,7 @@ def assemble(tensors: dict[str, np.ndarray], size: int, rectified: bool) -> Camp
         last = first + count * GROWTH
         layers, first = tuple(map(layer, range(first, last, GROWTH))), last // 2
         dense.append(DenseBlock(layers, dilation, take(last), take(first, last, 1)))
-    embedding = take(size, 2 * first, 1)
+    embedding = take(size, 2 * POOLED_CHANNELS, 1)
     return CampplusWeights(stem, blocks, halving, tdnn, tuple(dense), embedding, rectified)
 
 
@@ -117,17 +119,25 @@ def head(g: "Graph", x: str, weights: CampplusWeights) -> str:
     return g("Relu", g.conv(x, weights.halving, strides=(2, 1)))
 
 
-def body(g: "Graph", x: str, weights: CampplusWeights) -> str:
-    """[B, 32, 10, frames] -> [B, size]. In 2-D, for ONNX Runtime's fastest convolutions."""
+def _conv(g: "Graph", x: str, layer: Affine, stride: int = 1, dilation: int = 1) -> str:
+    """Over time alone, but in 2-D, where ONNX Runtime has its fastest convolutions."""
+    return g.conv(x, Affine(layer.weight[:, :, None], layer.bias), (1, stride), dilation)
 
-    def conv(x: str, layer: Affine, stride: int = 1, dilation: int = 1) -> str:
-        return g.conv(x, Affine(layer.weight[:, :, None], layer.bias), (1, stride), dilation)
+
+def _tdnn(g: "Graph", x: str, weights: CampplusWeights) -> str:
+    """[B, 32, 10, frames] -> [B, 128, 1, ceil(frames / 2)]"""
+    x = g("Reshape", x, [0, HEAD_CHANNELS * HEAD_ROWS, 1, -1])
+    return g("Relu", _conv(g, x, weights.tdnn, stride=2))
+
+
+def _dense(g: "Graph", x: str, weights: CampplusWeights) -> str:
+    """[B, 128, 1, frames] -> [B, size]"""
+    conv = partial(_conv, g)
 
     def activate(x: str, norm: Affine) -> str:
         zeros, ones = np.zeros_like(norm.bias), np.ones_like(norm.bias)
         return g("Relu", g("BatchNormalization", x, *norm, zeros, ones, epsilon=0.0))
 
-    x = g("Relu", conv(g("Reshape", x, [0, HEAD_CHANNELS * HEAD_ROWS, 1, -1]), weights.tdnn, 2))
     frames = g("Squeeze", g("Shape", x, start=3))
     contexts = g("Div", g("Range", np.int64(0), frames, np.int64(1)), np.int64(CONTEXT_FRAMES))
     firsts = g("Unsqueeze", g("Slice", contexts, [0], [_LAST], [0], [CONTEXT_FRAMES]), [1])
@@ -153,13 +163,31 @@ def body(g: "Graph", x: str, weights: CampplusWeights) -> str:
     return g("Relu", x) if weights.rectified else x
 
 
+def body(g: "Graph", x: str, weights: CampplusWeights) -> str:
+    """[B, 32, 10, frames] -> [B, size]"""
+    return _dense(g, _tdnn(g, x, weights), weights)
+
+
 def whole(g: "Graph", weights: CampplusWeights) -> str:
     """[B, frames, 80] -> [B, size]"""
     return body(g, head(g, g.input("features", "B", "frames", MELS), weights), weights)
 
 
+def cam_head(g: "Graph", weights: CampplusWeights) -> str:
+    """[B, frames, 80] -> [B, ceil(frames / 2), 128]: all that comes before the dense blocks."""
+    x = head(g, g.input("features", "B", "frames", MELS), weights)
+    return g.swap(g("Squeeze", _tdnn(g, x, weights), [2]))
+
+
+def cam_body(g: "Graph", weights: CampplusWeights) -> str:
+    """[B, frames, 128] -> [B, size]"""
+    return _dense(g, g("Unsqueeze", g.swap(g.input("x", "B", "T", BOTTLENECK)), [2]), weights)
+
+
 class Campplus(ClipModel):
     """Make one with `recognize`. The walk through its file is cached."""
+
+    graphs: ClassVar[Graphs] = {HEAD: cam_head, BODY: cam_body}
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, path.name)
@@ -205,18 +233,7 @@ class Campplus(ClipModel):
         return sha256(ending, *(weight.tobytes() for weight in gates))[:16]
 
     def embed_clips(self, backend: Backend, batch: Batch, clips: Clips) -> np.ndarray:
-        fbank, sessions = backend.filterbank(batch), self._sessions
-
-        def embed(clip: int) -> np.ndarray:
-            return sessions.run(self, whole, clips.features(fbank, clip)[None])
-
-        return np.concatenate(in_parallel(embed, range(len(clips.lengths))))
-
-    @cached_property
-    def _sessions(self) -> "Sessions":
-        from speakrs_py.models.runtime import Sessions
-
-        return Sessions(threads=1)
+        return backend.embed_clips(batch, clips)
 
 
 def recognize(path: Path) -> Campplus | None:

@@ -35,14 +35,21 @@ class Bench:
     def __init__(self, ordinal: int, models: Models) -> None:
         self._device, self._models = Device(ordinal), models
         self._stream = Stream(self._device)
-        self._stages: dict[Candidate, boundaries.Stage] = {}
+        self._stages: dict[tuple[Candidate, int], boundaries.Stage] = {}
 
-    def run(self, candidate: Candidate, inputs: tuple[Any, ...], stored: str = "fp32") -> Output:
+    def run(
+        self,
+        candidate: Candidate,
+        inputs: tuple[Any, ...],
+        stored: str = "fp32",
+        least_tiles: int = 1,
+    ) -> Output:
         """Activations go up as `stored`, so a candidate of the other precision converts them."""
-        if candidate not in self._stages:
+        key = candidate, least_tiles
+        if key not in self._stages:
             with self._device.all_or_nothing():
-                self._stages[candidate] = candidate.stage(self._device, self._models)
-        plan, target = self._planned(self._stages[candidate], inputs, stored)
+                self._stages[key] = candidate.stage(self._device, self._models, least_tiles)
+        plan, target = self._planned(self._stages[key], inputs, stored)
         try:
             times = [self._timed(plan)]
             values, classes = _read(target)

@@ -5,9 +5,8 @@ from speakrs_py.cuda.candidates import CANDIDATES, Candidate
 from speakrs_py.cuda.driver import Card
 from speakrs_py.errors import DeviceError
 from speakrs_py.models import Models
-from speakrs_py.models.resnet import TRUNK
+from speakrs_py.validation.suites import SUITES
 
-QUALIFYING_WINDOWS = 2
 # The boundaries that take activations, each with the one that gives them.
 PRODUCERS = {name: ends.producer for name, ends in BOUNDARIES.items() if ends.producer}
 
@@ -31,15 +30,19 @@ def qualifying_case(candidate: Candidate, source_precision: str = "fp32") -> str
 
     Inputs go up as FP32, so only FP32 after FP16 has a conversion that `speech` leaves out.
     """
-    if candidate.boundary == "fbank":
-        return "stretch"
-    return "from-fp16" if (source_precision, candidate.precision) == ("fp16", "fp32") else "speech"
+    converts = (source_precision, candidate.precision) == ("fp16", "fp32")
+    return "from-fp16" if converts else SUITES[candidate.boundary].qualifying
+
+
+def least_tiles(boundary: str, case: str) -> int:
+    """For a persistent block. A real batch gives it 3 to 10, and so must a case that qualifies."""
+    return 3 if case in (SUITES[boundary].qualifying, "from-fp16") else 1
 
 
 def case_names(candidate: Candidate) -> list[str]:
     """Every case that applies to it, but for `full`."""
     names = ["speech", "silence", "zeros", "loud", "ragged"]
-    names += {"fbank": ["stretch"], TRUNK: ["span"]}.get(candidate.boundary, [])
+    names += SUITES[candidate.boundary].more_cases.get(candidate.boundary, [])
     if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
         names.append("from-fp16")
     return names

@@ -30,10 +30,10 @@ class ChildBench:
         with suppress(OSError):
             self._child = Remote(__name__)  # it imports while the caller computes references
 
-    def run(self, candidate: Candidate, inputs: tuple[Any, ...], stored: str = "fp32") -> Output:
+    def run(self, candidate: Candidate, *arguments: Any) -> Output:
         packed = _packed(candidate)
         try:
-            return self._opened().ask(_run, packed, inputs, stored, within_s=self._timeout_s)
+            return self._opened().ask(_run, packed, *arguments, within_s=self._timeout_s)
         except TimeoutError as error:
             raise SpeakrsError(f"{error} (set by {TIMEOUT_VARIABLE})") from None
         except ChildProcessError as error:
@@ -85,9 +85,9 @@ def _not_importable(error: Exception) -> UsageError:
     )
 
 
-def _run(bench: Bench, packed: bytes, inputs: tuple[Any, ...], stored: str) -> Output:
+def _run(bench: Bench, packed: bytes, *arguments: Any) -> Output:
     try:
         candidate = pickle.loads(packed)
     except (AttributeError, ImportError) as error:
         raise _not_importable(error) from None
-    return bench.run(candidate, inputs, stored)
+    return bench.run(candidate, *arguments)

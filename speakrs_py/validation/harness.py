@@ -10,10 +10,11 @@ from speakrs_py.cuda.driver import Card
 from speakrs_py.errors import KernelError, ModelError, SpeakrsError, UsageError
 from speakrs_py.models import Models
 from speakrs_py.validation.bench import Bench
-from speakrs_py.validation.cases import Case, Cases
-from speakrs_py.validation.catalogue import case_names, offered
+from speakrs_py.validation.cases import Cases, judge
+from speakrs_py.validation.catalogue import case_names, least_tiles, offered
 from speakrs_py.validation.child import ChildBench, ChildStartError
-from speakrs_py.validation.judging import Measure, judge
+from speakrs_py.validation.judging import Measure
+from speakrs_py.validation.suites.base import Case
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,9 @@ class Harness:
 
     def check(self, candidate: Candidate, case: Case, bench: Bench | None = None) -> Result:
         """What the candidate does wrong is in the result, and is not raised."""
+        stored, tiles = case.stored or candidate.precision, least_tiles(case.boundary, case.name)
         try:
-            output = (bench or self.bench).run(
-                candidate, case.inputs, case.stored or candidate.precision
-            )
+            output = (bench or self.bench).run(candidate, case.inputs, stored, tiles)
         except (ChildStartError, ModelError, UsageError):
             raise
         except SpeakrsError as error:

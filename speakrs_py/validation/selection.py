@@ -20,13 +20,14 @@ from speakrs_py.errors import (
     SpeakrsError,
 )
 from speakrs_py.models import Models
+from speakrs_py.models.network import Network
 from speakrs_py.validation.catalogue import (
     PRODUCERS,
-    QUALIFYING_WINDOWS,
     label,
     offered,
     qualifying_case,
 )
+from speakrs_py.validation.suites.signals import QUALIFYING_WINDOWS
 from speakrs_py.validation.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -52,15 +53,17 @@ class Choice:
         return label(self.candidate) if self.candidate else LIBRARY
 
 
-def select(device: Device, models: Models, precision: str, allow_library: bool) -> dict[str, Stage]:
-    """A stage for each boundary that the models have. `precision` is "auto" or "fp32"."""
+def select(
+    device: Device, models: Models, precision: str, allow_library: bool, only: Network | None = None
+) -> dict[str, Stage]:
+    """A stage for each boundary of the models, or of `only` one network."""
     stages: dict[str, Stage] = {}
 
     def build(candidate: Candidate) -> None:
         stages[candidate.boundary] = candidate.stage(device, models)
 
     with closing(Selector(device, models)) as selector:
-        for choice in selector.choices(precision, build):
+        for choice in selector.choices(precision, build, only):
             boundary = choice.boundary
             if not choice.candidate:
                 if not allow_library:
@@ -75,16 +78,31 @@ def select(device: Device, models: Models, precision: str, allow_library: bool) 
 
 
 def selecting(device: Device, models: Models, allow_library: bool) -> Callable[[str], Stages]:
-    """Gives the stages for a precision, selected when they are first asked for. Thread-safe."""
-    selected: dict[str, Stages] = {}
+    """Gives the stages for a precision. Thread-safe.
+
+    The first precision is selected whole. Another is for redoing, and so network by network.
+    """
     lock = threading.Lock()
 
-    def stages(precision: str) -> Stages:
-        if precision not in selected:
+    class Selected(dict[str, Stage]):
+        def __init__(self, precision: str) -> None:
+            self.precision = precision
+
+        def __missing__(self, boundary: str) -> Stage:
             with lock:
-                if precision not in selected:
+                if boundary not in self:
+                    only = models.boundaries[boundary]
+                    self.update(select(device, models, self.precision, allow_library, only))
+            return self[boundary]
+
+    selected: dict[str, Stages] = {}
+
+    def stages(precision: str) -> Stages:
+        if not selected:
+            with lock:
+                if not selected:
                     selected[precision] = select(device, models, precision, allow_library)
-        return selected[precision]
+        return selected.setdefault(precision, Selected(precision))
 
     return stages
 
@@ -98,11 +116,16 @@ class Selector:
         self._qualifier: Qualifier | None = None
 
     def choices(
-        self, precision: str, build: Callable[[Candidate], None] = lambda _: None
+        self,
+        precision: str,
+        build: Callable[[Candidate], None] = lambda _: None,
+        only: Network | None = None,
     ) -> Iterator[Choice]:
         """`build` gets each candidate that has passed, and may still find that it cannot load."""
         precisions: dict[str | None, str] = {None: "fp32"}
         for boundary, candidates in offered(self._card, self._models).items():
+            if only not in (None, self._models.boundaries[boundary]):
+                continue
             allowed = [c for c in candidates if precision in ("auto", c.precision)]
             choice = self._choose(boundary, allowed, precisions[PRODUCERS.get(boundary)], build)
             precisions[boundary] = choice.precision

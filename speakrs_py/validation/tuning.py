@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from speakrs_py.cuda.backend import BATCH_WINDOWS
-from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
-from speakrs_py.validation.catalogue import QUALIFYING_WINDOWS, case_names, label, qualifying_case
+from speakrs_py.validation.catalogue import case_names, label, qualifying_case
 from speakrs_py.validation.harness import Harness, Result
+from speakrs_py.validation.suites import SUITES
+from speakrs_py.validation.suites.signals import QUALIFYING_WINDOWS
 from speakrs_py.validation.verdicts import Verdict, Verdicts
 
-_EMBEDDED_WINDOWS = 32  # what a backend's workspace holds
 _LONGEST_RUN_S = 5.0  # on a device so slow that a backend's batch would take longer, it is cut
 
 
@@ -47,6 +46,6 @@ def _qualify(harness: Harness, verdicts: Verdicts, candidate: Candidate) -> Resu
 
 
 def _batch(boundary: str, qualified: list[Result]) -> int:
-    most = BATCH_WINDOWS if boundary in SEGMENTATION else _EMBEDDED_WINDOWS
+    most = SUITES[boundary].full_windows
     fitting = [int(_LONGEST_RUN_S / r.seconds * r.case.batch) for r in qualified if r.seconds]
     return max(QUALIFYING_WINDOWS, min([most, *fitting]))

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from speakrs_py import errors
 from speakrs_py._base.cache import code_digest, recall, remember, sha256
-from speakrs_py.cuda.boundaries import SEGMENTATION
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Card, driver_version
 from speakrs_py.cuda.tiers import MODULES, ptx_path
 from speakrs_py.models import Models
 from speakrs_py.validation.catalogue import label
+from speakrs_py.validation.suites import SUITES
 
 _DRIVER_BUILD = Path("/proc/driver/nvidia/version")
 
@@ -71,7 +71,5 @@ class Verdicts:
         remember(self._key(boundary, subject), json.dumps(fact).encode())
 
     def _key(self, boundary: str, subject: str) -> str:
-        models = self._models
-        # The filterbank is judged by the embeddings that it leads to.
-        weights = (models.segmentation if boundary in SEGMENTATION else models.speaker).digest
+        weights = SUITES[boundary].judged_with(self._models).digest
         return f"verdict {self._setting} {weights} {boundary} {subject}"

@@ -177,7 +177,7 @@ def test_fp16_changes_at_most_2_decisions_in_10000_over_a_meeting(device, models
 def test_the_engine_keeps_under_its_memory_limit_or_says_what_it_needs(models):
     with closing(open_gpu(0, models, Settings(max_gpu_memory=200 << 20))) as engine:
         (backend,) = engine.backends
-        backend.stages("fp32")
+        assert all(backend.stages("fp32")[boundary] for boundary in models.boundaries)
         assert backend.device.allocated_bytes <= 200 << 20
     with pytest.raises(
         DeviceMemoryError, match=r"100 MiB of memory can be had.*at least 1\d\d MiB"

@@ -1,5 +1,6 @@
 """Each shipped candidate against ONNX, at small sizes on both sides of its tiles' edges."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,8 @@ from speakrs_py.cuda.planes import ImageGrid, new_planes, read_rows, write_rows
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.models.backend import Spans
 from speakrs_py.models.segmentation import LstmLayer
+from speakrs_py.validation.catalogue import qualifying_case
+from speakrs_py.validation.harness import validate
 
 KIND_OF_TIER = {tier: kind for kind, tier in TIER_OF_KIND.items()}
 # Of the largest value: FP16 rounds at 5e-4 in each of up to 33 layers, and FP32 at 6e-8.
@@ -91,7 +94,7 @@ def test_line_designs_at_the_edges_of_their_row_tiles(device, candidate, design)
     for rows in (design.tile_rows - 1, design.tile_rows, design.tile_rows + 1):
         plan, values = GuardedPlan(device), rng.normal(size=(rows, inputs))
         source = new_planes(plan, toolkit.dtype, rows, inputs)
-        dtype = np.float32 if design.finish == "RAW" else toolkit.dtype
+        dtype = np.float32 if design.float_output else toolkit.dtype
         target = new_planes(plan, dtype, rows, len(weights))
         write_rows(source, rows, np.arange(rows), values)
         plan.add(conv.launch(source, target, rows))
@@ -188,6 +191,26 @@ def test_persistent_blocks_go_round_their_rings_many_times(device, models, refer
     assert_close(run(candidate.stage(device, models), fbank, spans), wanted, "fp16")
 
 
+@pytest.mark.gpu("sm90")
+def test_first_use_sends_a_persistent_block_round_its_loop(models):
+    """A kernel that is only right on a block's first tile must not pass."""
+    dense = next(c for c in CANDIDATES if (c.boundary, c.tier) == ("dense", "sm90a"))
+    shares = []
+
+    def build(toolkit, models):
+        def noting(plan, source, target):
+            dense.build(toolkit, models)(plan, source, target)
+            tile_rows = DESIGNS["sm90a"]["dense"].tile_rows
+            shares.append(source.grid.rows / tile_rows / plan.launches[-3].grid[0])
+
+        return noting
+
+    cases = [qualifying_case(dense), "loud"]
+    results = validate(models, [replace(dense, build=build)], cases, isolated=False)
+    assert all(result.passed for result in results)
+    assert shares[0] >= 3 > shares[-1]
+
+
 @each_candidate("pool")
 def test_pooling_of_no_frames_one_frame_and_all(device, models, reference, candidate):
     trunk = np.random.default_rng(3).random((1, 125, 10, 256), np.float32)
@@ -200,7 +223,7 @@ def test_pooling_of_no_frames_one_frame_and_all(device, models, reference, candi
 @pytest.mark.parametrize("halvings", range(4))
 def test_dividing_by_multiplying_is_exact_for_every_row_of_an_image_grid(frames, halvings):
     grid = ImageGrid(8, frames, halvings)
-    pitch, image_lines, _, _, pitch_inverse, lines_inverse = grid.struct.astype(np.int64)
+    pitch, image_lines, _, _, pitch_inverse, lines_inverse = grid.arguments["grid"].astype(np.int64)
     rows = np.arange(grid.rows + 512)
     lines = rows * pitch_inverse >> 32
     assert np.array_equal(lines, rows // pitch)

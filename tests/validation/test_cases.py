@@ -3,6 +3,7 @@ import pytest
 
 from speakrs_py.models.manifest import SEGMENTATION
 from speakrs_py.models.runtime import open_session
+from speakrs_py.validation.suites.signals import windows_of
 
 
 def test_speech_is_two_overlapping_windows_that_end_as_the_published_model_does(cases, models):
@@ -40,3 +41,11 @@ def test_the_filterbank_is_tried_on_separate_windows_and_on_a_stretch(cases):
 
 def test_a_full_batch_has_the_windows_asked_for(cases):
     assert cases.get("sincnet", "full", 128).inputs[0].windows == 128
+
+
+def test_the_hard_cases_are_as_hard_as_their_names_say(cases):
+    (clipped,) = cases.get("fbank", "clipped").inputs
+    assert np.mean(np.abs(clipped) == 1) > 0.39
+    assert (
+        len(np.unique(windows_of(cases.get("sincnet", "varied").inputs[0])[:, :99], axis=0)) == 128
+    )

@@ -28,13 +28,14 @@ def test_validate_gives_a_row_for_each_candidate_and_case(light):
     rows = json.loads(result.stdout)
     assert result.exit_code == 0
     batches = {"speech": 2, "silence": 1, "zeros": 1, "loud": 1, "ragged": 3, "stretch": 2}
+    batches["clipped"] = 1
     assert [(row["tier"], row["case"], row["batch"]) for row in rows] == [
         (tier, *case) for tier in ("sm80", "sm75") for case in batches.items()
     ]
     for row in rows:
         assert (row["boundary"], row["candidate"], row["precision"]) == ("fbank", "fft", "fp32")
         assert row["passed"] is row["simulated"] is True
-        assert row["error"] <= row["tolerance"] == 2e-3
+        assert row["error"] <= row["tolerance"] == (1e-2 if row["case"] == "clipped" else 2e-3)
         assert min(row["seconds"], row["speedup"]) > 0
     assert "simulator" in result.stderr
 

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from speakrs_py.validation.cases import Case
-from speakrs_py.validation.judging import judge
+from speakrs_py.validation.cases import judge
+from speakrs_py.validation.suites.base import Case
 
 
 def failures(case, precision, output, classes=None):
@@ -71,6 +73,17 @@ def test_log_mel_has_one_absolute_tolerance():
     case = made_up("fbank", np.full((1, 5, 80), 20, np.float32))
     assert not failures(case, "fp32", case.expected + 1.9e-3)
     assert failures(case, "fp32", case.expected + 2.1e-3) == ["log-mel error"]
+
+
+def test_the_hard_cases_have_limits_of_their_own():
+    clipped = replace(made_up("fbank", np.full((1, 5, 80), 20, np.float32)), name="clipped")
+    assert not failures(clipped, "fp32", clipped.expected + 9e-3)
+    assert failures(clipped, "fp32", clipped.expected + 1.1e-2)
+    varied = replace(scores(0.05), name="varied")
+    assert not failures(varied, "fp16", varied.expected + 0.19)
+    assert failures(varied, "fp16", varied.expected + 0.21)
+    assert failures(varied, "fp32", varied.expected + 5e-3)
+    assert failures(scores(0.05), "fp16", varied.expected + 0.19)
 
 
 def test_one_wrong_embedding_is_not_hidden_by_a_common_component_or_by_the_others():

@@ -76,7 +76,7 @@ def assert_right_turns(models, speech, device, precision="auto"):
 
 def test_sound_kernels_are_selected_from_the_best_tier_with_no_warning(device, models, caplog):
     stages = select(device, models, "auto", False)
-    assert list(stages) == list(BOUNDARIES)
+    assert list(stages) == list(models.boundaries)
     assert stages.pop("fbank").toolkit.precision == "fp32"
     assert {s.toolkit for s in stages.values()} == {Toolkit(device, device.tiers[0], "fp16")}
     assert not warnings_in(caplog)

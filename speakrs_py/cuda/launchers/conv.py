@@ -1,16 +1,31 @@
 """The one convolution kernel: packing its weights, and launching it in any design."""
 
+from typing import Any
+
 import numpy as np
 
 from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
+from speakrs_py.cuda.clips import ClipGrid, ClipImage
 from speakrs_py.cuda.designs import DESIGNS, Design
 from speakrs_py.cuda.kernels import Kernel
-from speakrs_py.cuda.launch import Argument, Launch
-from speakrs_py.cuda.planes import ImageGrid, padded, planes, stride, unit
+from speakrs_py.cuda.launch import Argument, Holding, Launch
+from speakrs_py.cuda.planes import ImageGrid, grid_arguments, padded, planes, stride, unit
 from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.models.tensors import Affine
 
-_NO_GRID = np.zeros_like(ImageGrid(1, 1).struct)
+Image = ImageGrid | ClipImage
+_PARITIES = {"HALVING": ImageGrid.parities, "NARROWING": ClipImage.parities}
+
+
+def stored_as(grid: Image, channels: int, split: bool) -> tuple[int, int]:
+    """The rows and channels of an image's planes. `split` is by parity, for a stride of 2."""
+    return (grid.halved().rows, grid.parities * channels) if split else (grid.rows, channels)
+
+
+def taps(layer: Affine) -> np.ndarray:
+    """[out, in, mel, time] to [out, in, taps], with time running down."""
+    return layer.weight.swapaxes(2, 3).reshape(*layer.weight.shape[:2], -1)
 
 
 def pack(weights: np.ndarray, design: Design, dtype: np.dtype) -> np.ndarray:
@@ -27,12 +42,20 @@ def pack(weights: np.ndarray, design: Design, dtype: np.dtype) -> np.ndarray:
 
 
 class Conv:
-    """One layer. `weights` is [out, in, taps]; a HALVING layer's shortcut is its last tap."""
+    """One layer. `weights` is [out, in, taps]; a shortcut is its last tap. `norm` comes first."""
 
     def __init__(
-        self, toolkit: Toolkit, design: Design | str, weights: np.ndarray, *biases: np.ndarray
+        self,
+        toolkit: Toolkit,
+        design: Design | str,
+        weights: np.ndarray,
+        *biases: np.ndarray,
+        norm: Affine | None = None,
     ) -> None:
-        self.design = design = DESIGNS[toolkit.tier][design] if isinstance(design, str) else design
+        if isinstance(design, str):
+            design = (DESIGNS["sm80"] | DESIGNS[toolkit.tier])[design]
+        self.design, self.toolkit = design, toolkit
+        self._norm = norm and toolkit.table(np.stack(norm, axis=1))
         self.dtype = toolkit.dtype
         self.outputs, self.inputs, _ = weights.shape
         self.operations_per_row = 2 * weights.size
@@ -53,53 +76,51 @@ class Conv:
         self,
         source: Buffer,
         target: Buffer,
-        grid: ImageGrid | int,
+        grid: Image | ClipGrid | int,
         residual: Buffer | None = None,
         shortcut: Buffer | None = None,
         split: bool = False,
+        gates: Holding | None = None,
     ) -> dict[str, Argument]:
-        """`grid` is the output's, or its rows. `split` stores by parity, for a HALVING layer."""
+        """`grid` is the output's, or its rows. `split` stores by parity, for a stride of 2."""
         rows = grid if isinstance(grid, int) else grid.rows
-        inputs = self.inputs * (4 if self.design.taps == "HALVING" else 1)
+        inputs = self.inputs * _PARITIES.get(self.design.taps, 1)
         stored = (rows, self.outputs)
-        if split and isinstance(grid, ImageGrid):
-            stored = (grid.halved().rows, 4 * self.outputs)
-        target_dtype = np.float32 if self.design.finish == "RAW" else self.dtype
+        if isinstance(grid, Image):
+            stored = stored_as(grid, self.outputs, split)
         return {
             "input": planes(source, self.dtype, rows, inputs),
             "weights": self.weights,
             "bias": self.bias,
+            "factors": gates or self._norm,
             "residual": residual and planes(residual, self.dtype, rows, self.outputs),
-            "output": planes(target, target_dtype, *stored),
+            "output": planes(
+                target, np.float32 if self.design.float_output else self.dtype, *stored
+            ),
             "shortcut": shortcut and planes(shortcut, self.dtype, rows, self.outputs),
             "input_stride": stride(rows),
             "output_stride": stride(stored[0]),
             "rows": rows,
             "chunks": self._chunks,
             "channel_tiles": self._channel_tiles,
-            "split": int(split),
-            "grid": _NO_GRID if isinstance(grid, int) else grid.struct,
+            "parities": stored[1] // self.outputs,
+            **(grid_arguments() if isinstance(grid, int) else grid.arguments),
         }
 
     def launch(
-        self,
-        source: Buffer,
-        target: Buffer,
-        grid: ImageGrid | int,
-        residual: Buffer | None = None,
-        shortcut: Buffer | None = None,
-        split: bool = False,
+        self, source: Buffer, target: Buffer, grid: Image | ClipGrid | int, **more: Any
     ) -> Launch:
+        """`more` is for `arguments`."""
         design = self.design
         rows, useful = (grid, grid) if isinstance(grid, int) else (grid.rows, grid.pixels)
         blocks = ceil_div(rows, design.tile_rows) * self._channel_tiles
         if design.wgmma:
-            blocks = min(blocks, design.blocks_per_sm * self.kernel.device.multiprocessors)
+            blocks = self.toolkit.persistent_blocks(blocks, design.blocks_per_sm)
         return Launch(
             self.kernel,
             (blocks,),
             design.threads,
-            self.arguments(source, target, grid, residual, shortcut, split),
+            self.arguments(source, target, grid, **more),
             subject=f"{rows:,} rows",
             shared_bytes=design.shared_bytes,
             operations=useful * self.operations_per_row,

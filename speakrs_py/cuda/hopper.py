@@ -1,0 +1,35 @@
+"""Hopper's tilings. A design that is not here runs on the `sm80` kernel."""
+
+from dataclasses import replace
+
+from speakrs_py.cuda import tilings
+from speakrs_py.cuda.tilings import Design
+
+
+def _on_hopper(design: Design, **changes: int | str) -> Design:
+    return replace(design, wgmma=True, **changes)  # type: ignore[arg-type]
+
+
+# Where tiles are short two blocks share an SM, so that one stores while the other multiplies.
+SM90A = (
+    _on_hopper(tilings.SINC, stages=3),
+    _on_hopper(tilings.CONV5, row_tiles=2, stages=5),
+    _on_hopper(tilings.LINEAR, row_tiles=1, stages=3),
+    _on_hopper(tilings.DENSE, row_tiles=1, stages=3),
+    _on_hopper(tilings.SQUARE_32, tile_rows=256, row_tiles=2, stages=4),
+    _on_hopper(tilings.SQUARE_64, row_tiles=2, stages=3),
+    _on_hopper(
+        tilings.SQUARE_64,
+        name="square_128",
+        tile_channels=128,
+        row_tiles=2,
+        stages=4,
+        blocks_per_sm=1,
+    ),
+    _on_hopper(tilings.HALVING, row_tiles=1),
+    _on_hopper(tilings.NARROWING, tile_rows=128, row_tiles=1, stages=4),
+    _on_hopper(tilings.LOCAL, row_tiles=1, stages=4),
+)
+FUSED_BLOCK = _on_hopper(
+    tilings.SQUARE_32, name="fused_block", tile_rows=256, stages=3, blocks_per_sm=1
+)

@@ -1,0 +1,13 @@
+"""Each network's own cases, and how its boundaries are judged."""
+
+from speakrs_py.validation.suites.base import Suite
+from speakrs_py.validation.suites.campplus import CampplusSuite
+from speakrs_py.validation.suites.filterbank import FilterbankSuite
+from speakrs_py.validation.suites.resnet import ResnetSuite
+from speakrs_py.validation.suites.segmentation import SegmentationSuite
+
+SUITES: dict[str, type[Suite]] = {
+    boundary: suite
+    for suite in (FilterbankSuite, SegmentationSuite, ResnetSuite, CampplusSuite)
+    for boundary in suite.boundaries
+}
