@@ -11,7 +11,8 @@ def recut(runs: Iterable[Sequence[np.ndarray]], channels: int, size: int) -> Ite
     block, filled = np.empty((channels, size), np.float32), 0
     for run in runs:
         while taken := min(len(run[0]), size - filled):
-            np.stack([c[:taken] for c in run], out=block[:, filled : filled + taken])
+            for row, samples in zip(block, run, strict=True):
+                row[filled : filled + taken] = samples[:taken]
             run, filled = [c[taken:] for c in run], filled + taken
             if filled == size:
                 yield block.T
@@ -20,8 +21,17 @@ def recut(runs: Iterable[Sequence[np.ndarray]], channels: int, size: int) -> Ite
         yield block[:, :filled].T
 
 
-def as_floats(block: np.ndarray) -> np.ndarray:
-    return block * np.float32(2**-15) if block.dtype == np.int16 else block
+def full_scale(samples: np.ndarray) -> int:
+    return 2**15 if samples.dtype == np.int16 else 1
+
+
+def as_floats(samples: np.ndarray, weight: float = 1) -> np.ndarray:
+    """A copy, unless it would be the same."""
+    if samples.dtype == np.float32 and weight == 1:
+        return samples
+    floats = samples.astype(np.float32)
+    floats *= np.float32(weight / full_scale(samples))
+    return floats
 
 
 def resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:

@@ -23,8 +23,11 @@ class TrackClock:
     def __init__(self, stream: av.AudioStream) -> None:
         container = stream.container
         assert isinstance(container, InputContainer)
-        spliced = container_kind(container) in ("mpeg", "mpegts")
-        self._longest_pause_s = _SPLICE_S if spliced else promised_s(stream) or math.inf
+        self._longest_pause_s = math.inf
+        if container_kind(container) in ("mpeg", "mpegts"):
+            self._longest_pause_s = _SPLICE_S
+        elif promised_s(stream):
+            self._longest_pause_s = (container.duration or math.inf) / av.time_base
         self.time_s = (container.start_time or 0) / av.time_base
         self.elapsed_s = self.skipped_s = 0.0
 

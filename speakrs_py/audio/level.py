@@ -4,43 +4,105 @@ An ordinary recording passes untouched, so its turns are pyannote's. Gains are p
 which round nothing.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-# A level is the standard deviation of a second. Below _QUIET, the epsilon of the segmentation
-# network's first normalization outweighs the speech.
+from speakrs_py.audio.blocks import as_floats
+from speakrs_py.audio.decoder import TICKS_PER_S
+from speakrs_py.audio.ticks import (
+    Passage,
+    amplified,
+    lasting,
+    passages,
+    sounding,
+    speech_level,
+    spread,
+)
+
+# Below _QUIET, the epsilon of the segmentation network's first normalization outweighs the speech.
 _QUIET = 0.01
+_FAINT = 0.003
+_FAR_BELOW = 16
 _USUAL = 0.1
+_LOUD = 0.25
 _MAX_GAIN = 2**12
+_WORD_TICKS = 5
+_PART_TICKS = 3 * TICKS_PER_S
+_ANY_VOICE, _TALK = (0.1, 0), (0.8, 0.27)  # with a pitch: seconds, and a share of the sound
+_LEAST_OFFSET = 0.002
 
 _MAX_PEAK = 16  # beyond any decoder's overshoot
 _FULL_SCALES = (2.0**15, 2.0**23, 2.0**31, 2.0**63)
 _SPIKES = 64  # so few samples of a block say nothing about its scale
 
 
-def leveled(one_pass: Callable[[], Iterator[np.ndarray]], rate: int) -> Iterator[np.ndarray]:
-    """Takes a second pass only if nothing in the first block is loud."""
-    rest = _unit_scaled(one_pass())
-    first = list(itertools.islice(rest, 1))
-    blocks: Iterator[np.ndarray] = itertools.chain(first, rest)
-    level, offset = _survey(first, rate)
-    if level < _QUIET:
-        level, offset = _survey(blocks, rate)
-        blocks = _unit_scaled(one_pass())
-    gain = 2 ** math.floor(math.log2(_USUAL / max(level, _USUAL / _MAX_GAIN)))
-    for block in blocks:
-        if offset:
-            block = block - offset
-        yield block * gain if level < _QUIET else block
+def leveled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    gain, loudest, offset = 1.0, 0.0, None
+    for passage in passages((block[:, None] for block in _unit_scaled(blocks)), rate):
+        words = lasting(passage.levels[:, 0], _WORD_TICKS)
+        loudest = max(loudest, words.max())
+        if offset is None:
+            offset = float(passage.blocks[0].mean())
+            offset = offset if abs(offset) > max(np.sqrt(np.mean(words**2)), _LEAST_OFFSET) else 0
+        gains = _gains(passage, words, loudest, gain)
+        for block, ticks in passage.due_blocks():
+            samples = block[:, 0] - offset if offset else block[:, 0]
+            yield amplified(samples, gains[ticks], passage.tick_frames, _USUAL)
+            gain = gains[ticks][-1]
+
+
+def _gains(passage: Passage, words: np.ndarray, loudest: float, gain: float) -> np.ndarray:
+    """For each tick. `gain` is that of the tick before, and `loudest` the loudest word so far."""
+    levels = passage.levels[:, 0]
+    gains = np.ones(len(levels))
+    if gain > 1:
+        _raise(gains, levels, slice(0, 1), gain)
+    # After ordinary speech, it takes more than a murmur in a pause.
+    all_quiet = loudest < _QUIET
+    quiet = _QUIET if all_quiet else min(max(loudest / _FAR_BELOW, _FAINT), _QUIET)
+    below = np.concatenate([[False], words < quiet, [False]])
+    edges = np.flatnonzero(below[1:] != below[:-1]).reshape(-1, 2)
+    for start, end in edges[all_quiet | (edges[:, 1] - edges[:, 0] >= _PART_TICKS)]:
+        ticks = start + np.flatnonzero(sounding(levels[start:end]))
+        level = speech_level(levels[ticks])
+        if (
+            not 0
+            < level * gains[ticks].min(initial=_MAX_GAIN)
+            < (2 * _QUIET if all_quiet else quiet)
+        ):
+            continue
+        if passage.has_voice(0, ticks, *(_ANY_VOICE if all_quiet else _TALK)):
+            if gain == 1 or not _USUAL / 4 < gain * level < _USUAL * 1.5:
+                gain = min(2 ** math.floor(math.log2(_USUAL / level)), _MAX_GAIN)
+            _raise(gains, levels, slice(start, end), gain)
+    return gains
+
+
+def _raise(gains: np.ndarray, levels: np.ndarray, part: slice, gain: float) -> None:
+    """The part and what adjoins it, up to where the gain is too much for longer than a bang."""
+    over = levels * gain > _LOUD
+    loud = spread(over, _WORD_TICKS) & (
+        spread(over.astype(int), _PART_TICKS // 2, np.add) >= TICKS_PER_S * 0.8
+    )
+    louder_before = np.cumsum(loud)
+    raised = (
+        ~loud
+        & (louder_before >= louder_before[part][0])
+        & (louder_before <= louder_before[part][-1])
+    )
+    gains[raised] = np.maximum(gains[raised], gain)
 
 
 def _unit_scaled(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Samples on an integer type's scale come down to +-1, and stray spikes are clipped."""
     scale = 1.0
     for block in blocks:
+        if block.dtype == np.int16:
+            yield as_floats(block)
+            continue
+        block = np.ascontiguousarray(block, np.float32)
         if max(float(block.max()), -float(block.min())) > _MAX_PEAK * scale:
             rank = max(0, len(block) - _SPIKES)
             peak = float(np.partition(np.abs(block), rank)[rank])
@@ -49,14 +111,3 @@ def _unit_scaled(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
             yield np.clip(block / scale, -2, 2)
         else:
             yield block if scale == 1 else block / scale
-
-
-def _survey(blocks: Iterable[np.ndarray], rate: int) -> tuple[float, float]:
-    """The level of the first loud second, or else of the loudest, and its offset if it is large."""
-    level, mean = -1.0, 0.0
-    for second in (b[start : start + rate] for b in blocks for start in range(0, len(b), rate)):
-        if (deviation := float(second.std())) > level:
-            level, mean = deviation, float(second.mean())
-        if level >= _QUIET:
-            break
-    return level, mean if abs(mean) > level else 0.0

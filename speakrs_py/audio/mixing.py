@@ -1,32 +1,98 @@
 """From a decoder's blocks to one float32 channel."""
 
+from bisect import insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from speakrs_py.audio.blocks import as_floats, full_scale
 from speakrs_py.audio.decoder import Unreadable
+from speakrs_py.audio.echoes import Echoes, around
+from speakrs_py.audio.ticks import Passage, amplified, passages, sounding, speech_level
 
+_UNLIKE = 3  # levels, of which the networks may miss the lower
+_MAX_GAIN = 2**8
+_VOICE = (0.25, 0.2)  # with a pitch: seconds, and a share of the sound
 _STRIDE = 31  # so few frames are enough to compare channels
 _SILENT = 1e-4  # of the loudest channel's power
 _CANCELLING = -0.3  # a covariance, as a share of the pair's power; an exact inverse has -0.5
 
 
-def mono(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-    """The mean of the channels that carry sound, with inverted ones turned back."""
-    done = carrying = 0
+def finite(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    done = 0
     for block in blocks:
-        scale = 2**-15 if block.dtype == np.int16 else 1.0
-        if block.dtype.kind == "f":
-            block = _finite_float32(block, done, rate)
+        yield _finite_float32(block, done, rate) if block.dtype.kind == "f" else block
         done += len(block)
-        weights = np.ones(1)
-        if block.shape[1] > 1:
+
+
+def without_echoes(blocks: Iterable[np.ndarray], rate: int, channel: int) -> Iterator[np.ndarray]:
+    """One channel. If it hears others too, it is silent but for the sound that is its own."""
+    echoes = Echoes()
+    for passage in passages(blocks, rate):
+        kept = around(echoes.own(passage.levels)[:, channel])
+        for block, ticks in passage.due_blocks():
+            samples = as_floats(block[:, channel])
+            if echoes.reach(channel):
+                samples = samples * kept[ticks].repeat(passage.tick_frames)[: len(samples)]
+            yield samples
+
+
+def mixed(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    """The mean of the channels that carry sound: inverted ones turned back, quiet voices raised."""
+    balance, carrying = Balance(), 0
+    for passage in passages(blocks, rate):
+        gains, level = balance.gains(passage)
+        for block, ticks in passage.due_blocks():
             covariance = _covariance(block[::_STRIDE])
             power = covariance.diagonal()
             # Counted once, so that the level does not jump when a party falls silent.
             carrying = carrying or int(np.sum(power > _SILENT * power.max()))
-            weights = _signs(covariance) / (carrying or len(power))
-        yield _weighted_sum(block, (scale * weights).astype(np.float32))
+            weight = 1 / (carrying or len(power))
+            like = level * weight / full_scale(block)
+            channels = (
+                amplified(samples, gain, passage.tick_frames, like)
+                for samples, gain in zip(as_floats(block, weight).T, gains[ticks].T, strict=True)
+            )
+            yield _signed_sum(channels, _signs(covariance))
+
+
+class Balance:
+    """For one pass. Raises a channel while it holds a voice of its own that is much the quieter."""
+
+    def __init__(self) -> None:
+        self._echoes = Echoes()
+        self._heard: defaultdict[int, list[float]] = defaultdict(list)  # levels, in order of size
+
+    def gains(self, passage: Passage) -> tuple[np.ndarray, float]:
+        """[ticks, channels], and the level that they bring speech to."""
+        levels, own = passage.levels, sounding(passage.levels)
+        channels = range(levels.shape[1])
+        now = [speech_level(levels[own[:, c], c]) for c in channels]
+        loudest = max(*now, *map(self._usual, channels))
+        if any(0 < level < loudest / _UNLIKE for level in now):
+            own = self._echoes.own(levels)
+        for channel in channels:
+            ticks = np.flatnonzero(own[:, channel])
+            level = speech_level(levels[ticks, channel])
+            expected = any(
+                like / _UNLIKE < level for like in (loudest, self._usual(channel)) if like
+            )
+            if expected or passage.has_voice(channel, ticks, *_VOICE):
+                insort(self._heard[channel], level)
+            else:
+                own[:, channel] = False
+        loudest = max(map(self._usual, channels))
+        gains = np.ones(levels.shape)
+        for channel in channels:
+            if 0 < (level := self._usual(channel)) < loudest / _UNLIKE:
+                gains[around(own[:, channel]), channel] = min(loudest / level, _MAX_GAIN)
+        return gains, loudest
+
+    def _usual(self, channel: int) -> float:
+        """Neither a ringing tone, nor the voices in the room of someone who is listening."""
+        heard = self._heard[channel]
+        return heard[len(heard) * 2 // 3] if heard else 0
 
 
 def _finite_float32(block: np.ndarray, first_frame: int, rate: int) -> np.ndarray:
@@ -37,6 +103,14 @@ def _finite_float32(block: np.ndarray, first_frame: int, rate: int) -> np.ndarra
         at_s = (first_frame + finite.all(axis=1).argmin()) / rate
         raise Unreadable(f"the sample at {at_s:.3f} s is NaN or infinite")
     return block
+
+
+def _signed_sum(channels: Iterator[np.ndarray], signs: np.ndarray) -> np.ndarray:
+    """Not a matrix product, whose rounding would depend on the layout in memory."""
+    total = next(channels) if signs[0] > 0 else -next(channels)
+    for samples, sign in zip(channels, signs[1:], strict=True):
+        total = total + samples if sign > 0 else total - samples
+    return total
 
 
 def _covariance(frames: np.ndarray) -> np.ndarray:
@@ -50,19 +124,3 @@ def _signs(covariance: np.ndarray) -> np.ndarray:
     power = covariance.diagonal()
     lead = np.argmax(power >= power.max() / 4)
     return np.where(covariance[lead] < _CANCELLING * (power[lead] + power), -1, 1)
-
-
-def _weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Not a matrix product, whose rounding would depend on the layout in memory."""
-    if block.dtype == np.float32 and weights.tolist() == [1]:
-        return np.ascontiguousarray(block[:, 0])
-    total = _scaled(block[:, 0], weights[0])
-    for channel in range(1, len(weights)):
-        total += _scaled(block[:, channel], weights[channel])
-    return total
-
-
-def _scaled(channel: np.ndarray, weight: np.float32) -> np.ndarray:
-    samples = channel.astype(np.float32)
-    samples *= weight
-    return samples

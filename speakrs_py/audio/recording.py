@@ -15,7 +15,7 @@ from speakrs_py._base.interrupts import stop_if_abandoned
 from speakrs_py.audio.blocks import resampled
 from speakrs_py.audio.decoder import Track, Unreadable, check_length
 from speakrs_py.audio.level import leveled
-from speakrs_py.audio.mixing import mono
+from speakrs_py.audio.mixing import finite, mixed, without_echoes
 from speakrs_py.audio.sources import Source, names, open_decoder
 from speakrs_py.audio.spare_cores import ahead, taking_a_share
 from speakrs_py.audio.windows import SAMPLE_RATE
@@ -65,7 +65,7 @@ class Recording:
             self.channels = self._decoder.channels
             _check_rate(self._decoder.rate)
             check_length(self.expected_s or 0)
-            self._columns(channel)
+            self._check_has(channel)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -78,7 +78,7 @@ class Recording:
     def pieces(self, channel: Channel | None = None) -> Iterator[np.ndarray]:
         """One pass from the start, as float32 at 16 kHz. Pieces may be views: do not write to them.
 
-        Each call ends the pass before it, so "split" is one call for each channel.
+        Each call ends the pass before it. With "split", a channel holds what it hears best.
         """
         self._end_pass()
         self._passes.add(pieces := self._pieces(self._channel if channel is None else channel))
@@ -96,30 +96,36 @@ class Recording:
 
     def _pieces(self, channel: Channel) -> Generator[np.ndarray]:
         rate = self._decoder.rate
-        with self._naming_errors(), taking_a_share(), contextlib.ExitStack() as decoding:
-            columns = self._columns(channel)
-
-            def one_pass() -> Iterator[np.ndarray]:
-                blocks = decoding.enter_context(contextlib.closing(self._decoder.blocks()))
-                return mono(_within_limit(blocks, columns, rate), rate)
-
+        with (
+            self._naming_errors(),
+            taking_a_share(),
+            contextlib.closing(self._decoder.blocks()) as blocks,
+        ):
+            samples = leveled(self._mono(_within_limit(blocks, rate), channel), rate)
             if rate == SAMPLE_RATE:
-                yield from leveled(one_pass, rate)
+                yield from samples
             else:
-                with contextlib.closing(ahead(leveled(one_pass, rate))) as mixed:
-                    yield from resampled(mixed, rate, SAMPLE_RATE)
+                with contextlib.closing(ahead(samples)) as early:
+                    yield from resampled(early, rate, SAMPLE_RATE)
         for warning in self._decoder.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 logger.warning("%s: %s", self.label, warning)
 
-    def _columns(self, channel: Channel) -> slice:
+    def _mono(self, blocks: Iterator[np.ndarray], channel: Channel) -> Iterator[np.ndarray]:
+        self._check_has(channel)
+        rate = self._decoder.rate
+        if self.channels > 1 and isinstance(channel, str):
+            return mixed(finite(blocks, rate), rate)
+        number = 0 if isinstance(channel, str) else channel
+        if self.channels > 1 and self._channel == "split":
+            return without_echoes(finite(blocks, rate), rate, number)
+        return (b[:, 0] for b in finite((b[:, number : number + 1] for b in blocks), rate))
+
+    def _check_has(self, channel: Channel) -> None:
         check_channel(channel)
-        if isinstance(channel, str):
-            return slice(None)
-        if channel >= self.channels:
+        if not isinstance(channel, str) and channel >= self.channels:
             raise Unreadable(f"there is no channel {channel}: it has {self.channels}, from 0")
-        return slice(channel, channel + 1)
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -143,10 +149,10 @@ def _check_rate(rate: int) -> None:
         raise Unreadable(f"the rate is {rate:,} Hz, but must be {RATES[0]:,} to {RATES[-1]:,} Hz")
 
 
-def _within_limit(blocks: Iterable[np.ndarray], columns: slice, rate: int) -> Iterator[np.ndarray]:
+def _within_limit(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     frames = 0
     for block in blocks:
         stop_if_abandoned()
         frames += len(block)
         check_length(frames / rate)
-        yield block[:, columns]
+        yield block

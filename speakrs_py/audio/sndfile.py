@@ -57,11 +57,11 @@ class SndfileDecoder:
 
 def own_bytes(span: FileSpan) -> int:
     """Where the samples end, or 0 if the header does not say."""
-    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(file := span.span()) as sound:
+    with suppress(soundfile.LibsndfileError), _open(span) as sound:
         if sound.frames and sound.seekable() and not _SHORT_CHUNK.search(sound.extra_info):
             sound.seek(sound.frames - 1)
             sound.read(1)
-            return file.tell()
+            return span.file.tell() - span.start
     return 0
 
 

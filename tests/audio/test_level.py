@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import soundfile
+import soxr
 from support.recordings import LEVELS, RATE, decoded, saved, snr_db
 
 
@@ -22,9 +24,61 @@ def test_a_long_silence_first_does_not_hide_the_level(scale, speech):
     assert 0.01 < samples[70 * RATE :].std() < 0.3
 
 
-def test_a_quiet_start_is_not_amplified_when_the_rest_is_loud(speech):
-    samples = np.concatenate([np.tile(speech, 4) / 128, speech])
+def hiss(seconds, level=1e-4, seed=0):
+    return level * np.random.default_rng(seed).standard_normal(round(seconds * RATE), np.float32)
+
+
+@pytest.mark.parametrize("rate", [RATE, 48_000])
+@pytest.mark.parametrize("times", [1, 6], ids=["for 12 s", "for 72 s"])
+@pytest.mark.parametrize("before, after", [(0, 1), (1, 0), (3, 3)])
+def test_a_quiet_part_is_raised_and_the_rest_is_left(before, after, times, rate, speech):
+    gains = [1] * before + [1 / 128] * times + [1] * after
+    samples = soxr.resample(np.concatenate([speech * gain for gain in gains]), RATE, rate)
+    parts = decoded((samples, rate)).reshape(len(gains), -1)[:, RATE:-RATE]
+    for part, gain in zip(parts, gains, strict=True):
+        assert 0.5 < part.std() / speech.std() < 3
+        assert gain < 1 or snr_db(speech[RATE:-RATE], part) > 50
+
+
+NO_SPEECH = {
+    "hiss": lambda: hiss(70),
+    "rustling": lambda: hiss(70) * np.tile(np.repeat(np.float32([1, 9]), RATE // 2), 70),
+    "hum": lambda: np.sin(np.arange(70 * RATE, dtype=np.float32) / 21) / 500,
+}
+
+
+@pytest.mark.parametrize("pause", NO_SPEECH)
+def test_a_long_pause_in_an_ordinary_recording_is_not_raised(pause, speech):
+    samples = np.concatenate([NO_SPEECH[pause](), speech] * 2)
     np.testing.assert_array_equal(decoded((samples, RATE)), samples)
+
+
+def test_every_recording_of_the_corpus_that_is_loud_enough_passes_untouched(shared):
+    paths = [path for path in shared.glob("corpus/*.flac") if path.stem != "ami_trn02"]
+    assert len(paths) > 15
+    for path in paths:
+        np.testing.assert_array_equal(decoded(path), soundfile.read(path, dtype="float32")[0])
+
+
+BANGS = {
+    "a click": (0.5 * np.hanning(160) * np.sin(np.arange(160)), [0.1]),
+    "one sample": (np.ones(1), [5.3]),
+    "clicks": (hiss(0.005, 0.3), np.arange(0.5, 12, 1.5)),
+    "a door": (hiss(0.5, 0.3) * np.linspace(1, 0, RATE // 2), [2]),
+    "a beep": (0.3 * np.sin(np.arange(RATE) / 3), [5]),
+}
+
+
+@pytest.mark.parametrize("bang", BANGS)
+def test_a_loud_moment_neither_hides_that_speech_is_quiet_nor_gets_louder(bang, speech):
+    sound, starts_s = BANGS[bang]
+    samples, near = speech / 316, np.zeros(len(speech), bool)
+    for start in (np.array(starts_s) * RATE).astype(int):
+        samples[start : start + len(sound)] += sound
+        near[max(0, start - RATE // 4) : start + len(sound) + RATE // 4] = True
+    result = decoded((samples, RATE))
+    assert_usual(result[~near], speech[~near])
+    assert abs(result).max() < 2
 
 
 def test_an_offset_is_removed_before_resampling_can_ring_on_it(speech):

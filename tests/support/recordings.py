@@ -87,6 +87,23 @@ def encoded(
     return (file.buffer if piped else file).getvalue()
 
 
+def muxed(format, codec, *tracks, piped=True):
+    """Each track is its rate and a list of (start in seconds, mono samples at 16 kHz)."""
+    file = Pipe() if piped else io.BytesIO()
+    with av.open(file, "w", format) as container:
+        streams = [container.add_stream(codec, rate, layout="mono") for rate, _ in tracks]
+        for stream, (rate, parts) in zip(streams, tracks, strict=True):
+            for start_s, samples in parts:
+                samples = samples if rate == RATE else soxr.resample(samples, RATE, rate)
+                for at in range(0, len(samples), 320):
+                    frame = av.AudioFrame.from_ndarray(samples[None, at : at + 320], "flt", "mono")
+                    frame.rate, frame.time_base = rate, Fraction(1, rate)
+                    frame.pts = round(start_s * rate) + at
+                    container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+    return (file.buffer if piped else file).getvalue()
+
+
 def mp3(samples, rate, mode):
     """By libsndfile: the MP3s that PyAV 19 writes state too short a delay, and play late."""
     file, samples = io.BytesIO(), samples if rate == RATE else soxr.resample(samples, RATE, rate)
