@@ -18,12 +18,12 @@ from speakrs_py.errors import Cancelled, ModelError, SpeakrsError, UsageError
 from speakrs_py.models import hub
 from speakrs_py.pipeline import Pipeline
 from speakrs_py.result import Diarization
-from speakrs_py.scheduling.call import OnProgress, named
+from speakrs_py.scheduling.call import OnProgress, check_many, named
 from speakrs_py.scheduling.job import Progress
 from speakrs_py.transcripts import Word
 from speakrs_py.transcripts.speech import Excerpt, Tape
 
-DEFAULT_WHISPER = "small"  # the largest that a laptop's processor runs well ahead of real time
+DEFAULT_WHISPER = "small"  # far fewer mistakes than tiny, yet ahead of real time on one core
 
 _LONGEST_S = 29.9  # Whisper hears under 30 s at a time
 _SHORTEST_CUT_S = 6
@@ -80,6 +80,7 @@ class Transcriber:
         self, sources: Iterable[Source], *, language: str | None = None, **options: Any
     ) -> Generator[tuple[Source, Diarization | SpeakrsError]]:
         """Yields each source with its result or its error, one at a time."""
+        check_many(sources)
         self._checked(language)
         for source in sources:
             outcome: Diarization | SpeakrsError
