@@ -171,6 +171,21 @@ def test_space_plays_and_pauses_wherever_the_focus_is(focus, listen):
     assert page.locator("#pan").is_disabled()  # not zoomed
 
 
+def test_the_keys_still_work_after_a_drag_of_the_players_bar(listen):
+    page = listen()
+    bar = page.locator("audio").bounding_box()
+    y = bar["y"] + bar["height"] / 2
+    page.mouse.move(bar["x"] + bar["width"] * 0.3, y)
+    page.mouse.down()
+    page.wait_for_function("() => audio.currentTime && !audio.seeking")
+    page.mouse.move(bar["x"] + bar["width"] * 0.76, y, steps=3)
+    page.mouse.up()
+    page.locator("#status").get_by_text("Ann, 0:20 to 0:29").wait_for()
+    page.wait_for_function("() => document.activeElement !== audio")
+    page.keyboard.press("Space")
+    assert not page.evaluate("audio.paused")
+
+
 def test_the_arrows_step_from_the_playhead(listen):
     page = listen()
     page.locator("canvas").first.focus()

@@ -99,3 +99,8 @@ audio.onseeking = () => {
   bringIntoView(audio.currentTime);
   follow(true);
 };
+
+// A clicked part of the player keeps the focus, and with it every key, so the page takes it back.
+for (const type of ["seeked", "play", "pause", "volumechange", "ratechange"]) {
+  audio.addEventListener(type, () => audio.matches(":hover") && audio.blur());
+}
