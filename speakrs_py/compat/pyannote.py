@@ -123,10 +123,9 @@ class Pipeline:
         name = None if device is None else str(device)
         if name and name.startswith("mps"):
             logger.warning("There is no engine for Apple GPUs: running on the CPU")
-        cosine = self._parameters.cosine
         return self._open_with(
             device="cpu" if name and name.startswith(("mps", "cpu")) else name,
-            **({} if cosine is None else {"threshold": cosine}),
+            threshold=self._parameters.cosine,
         )
 
     def _pipeline(self) -> "speakrs_py.Pipeline":

@@ -180,7 +180,7 @@ def test_instantiate_maps_the_threshold_and_the_shortest_pause(checkpoint, model
     pipeline.legacy, pipeline.embedding_batch_size = True, 8
     parameters = pipeline.parameters(instantiated=True)
     assert len(pipeline.instantiate(parameters)("a.wav")) == 2
-    assert native.options == {}
+    assert native.options == {"threshold": None}
 
     parameters["clustering"]["threshold"] = 1.0  # unit vectors at 60 degrees
     pipeline.instantiate(parameters).instantiate({"segmentation": {"min_duration_off": 0.5}})
