@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from speakrs_py.models import Models
+from speakrs_py.models.graph import Graph
 from speakrs_py.models.quantization import gate
+from speakrs_py.models.quantization.calibration import quantize, survey_graph
 from speakrs_py.models.quantization.integers import FEATURE_LIMIT, FEATURE_STEP
 from speakrs_py.models.quantization.networks import Int8Resnet
-from speakrs_py.models.runtime import Sessions
+from speakrs_py.models.resnet import ResnetBlock, ResnetWeights, trunk
+from speakrs_py.models.runtime import Sessions, open_session
+from speakrs_py.models.tensors import Affine
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +47,26 @@ def test_the_graph_gives_the_bytes_of_plain_integer_arithmetic(network, spread):
     expected = plain_trunk(network.weights.stack, features[0])
     assert len(np.unique(expected)) > 50
     assert_array_equal(Sessions(1).run(network, network.portable, features)[0], expected)
+
+
+def test_dead_channels_keep_their_bias_and_overflow_nothing():
+    """A folded batch norm leaves a trained network with channels that have next to no weights."""
+    rng = np.random.default_rng(0)
+
+    def layer(into, side=3):
+        weight = rng.normal(0, 0.1, (32, into, side, side)).astype(np.float32)
+        weight[:4] *= np.float32([0, 0, 1e-12, 1e-30])[:, None, None, None]
+        return Affine(weight, np.float32([0, 2, 1, -1] * 8))
+
+    def run(write):
+        g = Graph()
+        return open_session(g.serialize(write(g)), 1).run(None, {"features": features})[0]
+
+    weights = ResnetWeights(layer(1), (ResnetBlock(layer(32), layer(32), layer(32, 1)),), None)
+    features = rng.normal(0, 3, (1, 20, 80)).astype(np.float32)
+    stack = quantize(weights, run(lambda g: survey_graph(g, weights, (2, 2))))
+    expected = run(lambda g: trunk(g, weights))[0]
+    assert_allclose(plain_trunk(stack, features[0]), expected, atol=0.02 * expected.max())
 
 
 def test_a_model_that_matches_is_admitted_and_not_tried_again(network, monkeypatch, caplog):
