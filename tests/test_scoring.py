@@ -146,6 +146,7 @@ def test_recordings_that_cannot_be_paired_are_refused(write):
         LINE.replace(" ", "\t").strip(),
         "  " + LINE.replace(" ", "   "),
         LINE.removesuffix(" <NA>\n"),
+        LINE.replace("\n", " checked by hand"),
         ";; by hand\n\nSPKR-INFO call 1 <NA> <NA> <NA> unknown Ann <NA> <NA>\n" + LINE,
     ],
 )

@@ -70,8 +70,8 @@ def _of_rttm(file: Path) -> dict[str, list[Turn]]:
         if fields[5] != "<NA>" and "<NA>" in fields[6:] and len(fields) > 10:
             raise TranscriptError(f"{place}: the recording has a name with spaces")
         start, length = _seconds(place, fields[3]), _seconds(place, fields[4])
-        # Some tools write a name with spaces ahead of the last two fields.
-        speaker = " ".join(fields[7 : max(8, len(fields) - 2)])
+        # Some tools write a name with spaces ahead of the last two fields, and some add fields.
+        speaker = " ".join(fields[7 : max(8, len(fields) - 2)]).partition(" <NA>")[0]
         found.setdefault(fields[1], []).append(Turn(start, start + length, speaker))
     return found
 
