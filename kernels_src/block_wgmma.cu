@@ -1,99 +1,151 @@
-// A whole 32-channel ResNet block on Hopper: relu(conv2(relu(conv1(x))) + x).
+// A whole ResNet block of 32 or 64 channels on Hopper: relu(conv2(relu(conv1(x))) + x).
 //   image planes  ->  image planes; what lies between the convolutions stays in shared memory
-// Persistent: a block takes a run of consecutive tiles, so nothing is computed twice but the tile
-// before its first. Three roles pass tiles along two rings:
-//   last warp  --inputs-->  warpgroup 0, conv1  --middles-->  warpgroup 1, conv2
-// conv1 works HALO rows ahead of conv2. Its tile goes to the end of this turn's middle slot, and
-// the last 2 x HALO rows of it to the start of the next turn's as well.
+// Persistent: a block walks a run of lines, two at a turn, and a slot holds such a pair.
+//   copy engine  --inputs-->  warpgroup 0, conv1  --middles-->  warpgroup 1, conv2
+// A convolution's turn t reads slots t and t + 1, and makes the two lines in their middle.
+// The weights are wgmma's left operand and stay in registers, and a line's pixels are its columns,
+// which halves the reads of shared memory. Its 64 rows are 64 channels, or 32 of each of two lines.
 #include "conv_wgmma.cuh"
-#include "designs.cuh"
 
-using D = FusedBlock;
-constexpr int HALO = D::BEFORE, CHUNKS = D::TILE_CHANNELS / 16;
-constexpr int SLOT_UNITS = CHUNKS * D::INPUT_UNITS, FILTER_UNITS = CHUNKS * D::WEIGHT_UNITS;
-
-// The first index is the convolution.
-struct BlockMemory {
-    uint4 slots[2][D::STAGES][SLOT_UNITS], weights[2][FILTER_UNITS];
+struct FusedArguments {
+    const uint4* input;
+    const uint4* weights;  // [convolution, step, thread], as mma's left operand
+    const float* bias;     // [convolution, channel]
+    uint4* output;
+    int input_stride, output_stride, line_pairs, parities;
+    ImageGrid grid;
 };
 
-// conv1's tile, HALO rows further on than its sums say, goes where conv2 will read it.
-DEVICE void pass_on(Sums<D, 64>& sums, int output_row, const ImageGrid& grid, uint4* now,
-                    uint4* next) {
+template <int CHANNELS>
+DEVICE void fused_block(const FusedArguments& a) {
+    constexpr int WIDTH = MELS * STEM_CHANNELS / CHANNELS, PITCH = WIDTH + 1, PLANES = CHANNELS / 8;
+    constexpr int MY_LINES = MELS / WIDTH, OCTETS = WIDTH / 8, CHUNKS = CHANNELS / 16;
+    constexpr int STEPS = (5 - MY_LINES) * 3 * CHUNKS, AHEAD = INPUT_SLOTS - MIDDLE_SLOTS;
+    constexpr int SLOT_ROWS = 2 * PITCH + 1, PLANE_ROWS = (SLOT_ROWS + 7) / 8 * 8;
+    static_assert(PLANES * PLANE_ROWS <= SLOT_UNITS);
+    // The last is where conv2 turns its sums into units.
+    extern __shared__ __align__(128) uint4 slots[][SLOT_UNITS];
+    __shared__ Ring<INPUT_SLOTS> inputs;
+    __shared__ Ring<MIDDLE_SLOTS> middles;
+    const auto input = [&](unsigned turn) { return slots[turn % INPUT_SLOTS]; };
+    const auto middle = [&](unsigned turn) { return slots[INPUT_SLOTS + turn % MIDDLE_SLOTS]; };
+
+    const int first_pair = share_start(a.line_pairs, blockIdx.x, gridDim.x);
+    const unsigned pairs = share_start(a.line_pairs, blockIdx.x + 1, gridDim.x) - first_pair;
+    const auto load = [&](unsigned turn) {
+        if (threadIdx.x || turn >= pairs + 2) return;
+        const int row = (first_pair + static_cast<int>(turn) - 1) * 2 * PITCH;
+        inputs.full(turn).arrive_expecting(16 * PLANES * SLOT_ROWS);
 #pragma unroll
-    for (int r = 0; r < sums.ROWS; ++r) {
-        const bool real = Pixel(grid, HALO + sums.row(r)).real;
-        const int row = 2 * HALO + sums.row(r) - output_row;
-#pragma unroll
-        for (int n = 0; n < sums.OCTETS; ++n) {
-            const int at = (n * D::STAGE_ROWS + row) * 8 + sums.in_octet();
-            store_relu(reinterpret_cast<half*>(now) + at, sums.pair(r, n), real);
-            if (row >= D::TILE_ROWS)
-                store_relu(reinterpret_cast<half*>(next - D::TILE_ROWS) + at, sums.pair(r, n),
-                           real);
-        }
-    }
+        for (int plane = 0; plane < PLANES; ++plane)
+            bulk_copy(input(turn) + plane * PLANE_ROWS, a.input + (plane * a.input_stride + row),
+                      SLOT_ROWS, inputs.full(turn));
+    };
+    if (threadIdx.x == 0) inputs.init(1, 1), middles.init(WARPGROUP, 4);
+    // Only real columns are written from here on.
+    for (int i = threadIdx.x; i < (MIDDLE_SLOTS + 1) * SLOT_UNITS; i += 2 * WARPGROUP)
+        middle(0)[i] = uint4{};
     fence_async_proxy();
-}
-
-// `a` describes conv2, except that its input is the block's.
-extern "C" __global__ void __launch_bounds__(2 * WARPGROUP + 32, 1)
-    fused_block(const ConvArguments<D> a, const uint4* first_weights, const float* first_bias) {
-    extern __shared__ __align__(128) uint4 memory[];
-    __shared__ Ring<D::STAGES> rings[2];
-    __shared__ Barrier weights_arrived;
-    BlockMemory& shared = *reinterpret_cast<BlockMemory*>(memory);
-    Ring<D::STAGES>&inputs = rings[0], &middles = rings[1];
-    if (threadIdx.x == 0) {
-        inputs.init(1, 4), middles.init(WARPGROUP, 4), weights_arrived.init(1);
-        fence_async_proxy();
-    }
     __syncthreads();
-
-    const int warp = warp_number(), role = warp / 4;
-    const int tiles = (a.rows + D::TILE_ROWS - 1) / D::TILE_ROWS;
-    const int first_tile = tiles * blockIdx.x / gridDim.x;
-    const unsigned turns = tiles * (blockIdx.x + 1) / gridDim.x - first_tile + 1;
-    int output_row = (first_tile - 1) * D::TILE_ROWS;
-
-    if (role == 2) {
-        if (threadIdx.x % 32) return;
-        weights_arrived.arrive_expecting(sizeof shared.weights);
-        bulk_copy(shared.weights[0], first_weights, FILTER_UNITS, weights_arrived);
-        bulk_copy(shared.weights[1], a.weights, FILTER_UNITS, weights_arrived);
-        for (unsigned turn = 0; turn < turns; ++turn, output_row += D::TILE_ROWS) {
-            inputs.wait_until_free(turn);
-            inputs.full(turn).arrive_expecting(16 * SLOT_UNITS);
-#pragma unroll
-            for (int plane = 0; plane < 2 * CHUNKS; ++plane)
-                bulk_copy(shared.slots[0][turn % D::STAGES] + plane * D::STAGE_ROWS,
-                          a.input + (plane * a.input_stride + output_row), D::STAGE_ROWS,
-                          inputs.full(turn));
-        }
-        return;
-    }
-
-    weights_arrived.wait(0);
-    for (unsigned turn = 0; turn < turns; ++turn, output_row += D::TILE_ROWS) {
-        // conv2 has nothing to do for the tile before the block's first.
-        const bool idle = role == 1 && turn == 0;
-        Sums<D, 64> sums(output_row + warp % 4 * 16, 0, role ? a.bias : first_bias);
-        if (role == 1) sums.add(a.residual, a.input_stride);
-        rings[role].wait_until_full(turn);
 #pragma unroll 1
-        for (int chunk = 0; chunk < (idle ? 0 : CHUNKS); ++chunk)
-            multiply<0, D::STEPS>(sums,
-                                  shared.slots[role][turn % D::STAGES] + chunk * D::INPUT_UNITS,
-                                  shared.weights[role] + chunk * D::WEIGHT_UNITS, a.grid.pitch);
-        rings[role].free(turn);
+    for (int turn = 0; turn < AHEAD; ++turn) load(turn);
 
-        if (role == 0) {
-            middles.wait_until_free(turn + 1);
-            pass_on(sums, output_row, a.grid, shared.slots[1][turn % D::STAGES],
-                    shared.slots[1][(turn + 1) % D::STAGES]);
-            middles.full(turn).arrive();
-        } else if (!idle) {
-            sums.store<RELU_IMAGE>(a.output, a);
+    const int warp = warp_number(), second = warp / 4, lane = threadIdx.x % 32;
+    const int my_plane = warp % CHUNKS * 2, my_line = warp % 4 / CHUNKS;
+    uint4 weights[STEPS];
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step)
+        weights[step] = a.weights[(second * STEPS + step) * WARPGROUP + threadIdx.x % WARPGROUP];
+    const float* my_bias = a.bias + second * CHANNELS + 8 * my_plane + lane / 4;
+    const float bias[2] = {my_bias[0], my_bias[8]};
+    // This lane's unit of the four matrices that are octets n and n + 1 of the warp's sums.
+    const auto unit = [&](int n) {
+        const int octet = n + lane / 16;
+        return (my_plane + lane / 8 % 2) * PLANE_ROWS + my_line * PITCH + 1 + 8 * octet +
+               (octet >= OCTETS) + lane % 8;
+    };
+
+#pragma unroll 1
+    for (unsigned turn = 0; turn < pairs + 1 - second; ++turn) {
+        float sums[MY_LINES][OCTETS][4];
+        const auto at = [&](int n, int i) -> float& { return sums[n / OCTETS][n % OCTETS][i]; };
+        inputs.wait_until_full(turn + 1);
+#pragma unroll
+        for (int i = 0; i < 4 * MELS / 8; ++i) at(i / 4, i % 4) = bias[i % 4 / 2];
+        if (second) {
+#pragma unroll
+            for (int n = 0; n < MELS / 8; n += 2) {
+                unsigned x[4];
+                load_transposed(x, input(turn + 1) + unit(n));
+#pragma unroll
+                for (int i = 0; i < 4; ++i) {
+                    const float2 pair = load_pair(reinterpret_cast<const half*>(x + i));
+                    at(n + i / 2, i % 2 * 2) += pair.x, at(n + i / 2, i % 2 * 2 + 1) += pair.y;
+                }
+            }
+            middles.wait_until_full(turn + 1);
+        } else if (turn == 0) {
+            inputs.wait_until_full(0);
         }
+
+        const unsigned sources[2] = {
+            matrix_descriptor(second ? middle(turn) : input(turn), PLANE_ROWS),
+            matrix_descriptor(second ? middle(turn + 1) : input(turn + 1), PLANE_ROWS)};
+        pin(sums);
+        wgmma_fence();
+#pragma unroll
+        for (int i = 0; i < STEPS * MY_LINES; ++i) {
+            const int step = i / MY_LINES, line = step / CHUNKS / 3 + i % MY_LINES;
+            wgmma(sums[i % MY_LINES], weights[step],
+                  sources[line / 2] + step % CHUNKS * 2 * PLANE_ROWS + line % 2 * PITCH +
+                      step / CHUNKS % 3);
+        }
+        wgmma_commit();
+        wgmma_wait<0>();
+        pin(sums);
+
+        // Once conv2 has freed a middle slot, nothing needs the inputs of that turn either.
+        if (second) middles.free(turn);
+        else middles.wait_until_free(turn), load(turn + AHEAD);
+        uint4* target = second ? slots[INPUT_SLOTS + MIDDLE_SLOTS] : middle(turn);
+        const int first_row = (2 * (first_pair + static_cast<int>(turn)) - 1 + second + my_line) * PITCH;
+        unsigned keep[MY_LINES];
+#pragma unroll
+        for (int line = 0; line < MY_LINES; ++line)
+            keep[line] = -Pixel(a.grid, max(first_row + line * PITCH, 0) + 1).real;
+#pragma unroll
+        for (int n = 0; n < MELS / 8; n += 2) {
+            unsigned y[4];
+#pragma unroll
+            for (int i = 0; i < 4; ++i)
+                y[i] = relu_as_halves(make_float2(at(n + i / 2, i % 2 * 2), at(n + i / 2, i % 2 * 2 + 1))) &
+                       keep[(n + i / 2) / OCTETS];
+            store_transposed(target + unit(n), y);
+        }
+        if (!second) {
+            fence_async_proxy();
+            middles.full(turn).arrive();
+            continue;
+        }
+        __syncwarp();
+#pragma unroll
+        for (int i = 0; i < MY_LINES * PITCH; i += 32) {
+            if (i + lane >= MY_LINES * PITCH) break;
+            const int row = first_row + i + lane;
+            const int to = a.parities > 1 ? Pixel(a.grid, row).split(a.grid, a.parities, a.output_stride) : row;
+#pragma unroll
+            for (int plane = 0; plane < 2; ++plane)
+                a.output[(my_plane * a.parities + plane) * a.output_stride + to] =
+                    target[(my_plane + plane) * PLANE_ROWS + my_line * PITCH + i + lane];
+        }
+        __syncwarp();
     }
 }
+
+#define FUSED_KERNEL(CHANNELS)                                      \
+    extern "C" __global__ void __launch_bounds__(2 * WARPGROUP, 1)  \
+        fused_##CHANNELS(const FusedArguments arguments) {          \
+        fused_block<CHANNELS>(arguments);                           \
+    }
+FUSED_KERNEL(32)
+FUSED_KERNEL(64)

@@ -1,55 +1,104 @@
 // Convolutions and dense layers on Hopper's wgmma.
 //   input planes, packed weights  ->  output planes; see conv.cuh
-// Persistent: block b takes tiles b, b + grid, ... One thread of the last warp feeds a ring of
-// stages through the copy engine, running ahead into the next tile. Each warpgroup before it owns
-// 64 x ROW_TILES consecutive rows by all the tile's channels.
+// Persistent: a block has one tile of channels, and an even share of the rows in strips of 64, so
+// that all finish together. One thread of the last warp feeds a ring of stages through the copy
+// engine, running ahead into the next tile. Each warpgroup before it owns ROW_TILES strips.
+// Where the ring has a stage for each chunk, the weights are loaded once and stay.
 #include "conv_wgmma.cuh"
 
+// Starts adding a chunk to the first `strips` of a warpgroup's sums.
 template <class D>
-DEVICE void convolve(const ConvArguments<D>& a) {
-    extern __shared__ __align__(128) uint4 stages[];
+DEVICE void multiply(TileSums<D, 64>& sums, int strips, const uint4* rows, const uint4* weights,
+                     int pitch) {
+    const auto a = matrix_descriptor(rows, D::STAGE_ROWS);
+    const auto b = matrix_descriptor(weights, D::TILE_CHANNELS);
+#pragma unroll
+    for (int m = 0; m < D::ROW_TILES; ++m) {
+        if (m < strips) {
+            wgmma_fence();
+#pragma unroll
+            for (int step = 0; step < D::STEPS; ++step)
+                wgmma((step < sums.MAIN_STEPS ? sums.main : sums.shortcut).values[m],
+                      a + step_offset<D>(step, pitch) + 64 * m, b + step * 2 * D::TILE_CHANNELS);
+        }
+    }
+    wgmma_commit();
+}
+
+template <class D>
+DEVICE void pin(TileSums<D, 64>& sums) {
+    pin(sums.main.values);
+    if constexpr (HAS_SHORTCUT<D>) pin(sums.shortcut.values);
+}
+
+// ptxas serializes the products if their sums come straight from either side of a branch.
+DEVICE void rewrite(float& value) { asm volatile("add.f32 %0, %0, 0f00000000;" : "+f"(value)); }
+
+template <class T, int N>
+DEVICE void rewrite(T (&values)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) rewrite(values[i]);
+}
+
+template <class D>
+DEVICE void convolve(ConvArguments<D> a) {
+    extern __shared__ __align__(128) uint4 memory[];
+    const auto stages = reinterpret_cast<uint4(*)[D::STAGE_UNITS]>(memory);
     __shared__ Ring<D::STAGES> ring;
     constexpr int MULTIPLYING_WARPS = D::THREADS / 32 - 1;
     if (threadIdx.x == 0) ring.init(1, MULTIPLYING_WARPS), fence_async_proxy();
     __syncthreads();
 
-    const int warp = warp_number();
-    const int tiles = (a.rows + D::TILE_ROWS - 1) / D::TILE_ROWS * a.channel_tiles;
+    const int warp = warp_number(), channel_tile = blockIdx.x % a.channel_tiles;
+    const int part = blockIdx.x / a.channel_tiles, parts = gridDim.x / a.channel_tiles;
+    const int strips = (a.rows + 63) / 64, first_row = 64 * share_start(strips, part, parts);
+    a.rows = min(a.rows, 64 * share_start(strips, part + 1, parts));
+    const bool resident = a.chunks <= D::STAGES;
     unsigned turn = 0;
+    const auto weights = [&](int chunk) {
+        return stages[resident ? chunk : turn % D::STAGES] + D::INPUT_UNITS;
+    };
+
     if (warp == MULTIPLYING_WARPS) {
         if (threadIdx.x % 32) return;
-        for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-            const uint4* rows = a.input + (tile / a.channel_tiles * D::TILE_ROWS - D::BEFORE);
-            const uint4* weights = a.weights + tile % a.channel_tiles * a.chunks * D::WEIGHT_UNITS;
+        for (int row = first_row; row < a.rows; row += D::TILE_ROWS) {
+            const uint4* rows = a.input + (row - D::BEFORE);
+            const bool with_weights = !resident || row == first_row;
 #pragma unroll 1
             for (int chunk = 0; chunk < a.chunks; ++chunk, ++turn) {
-                uint4* stage = stages + turn % D::STAGES * D::STAGE_UNITS;
                 ring.wait_until_free(turn);
-                ring.full(turn).arrive_expecting(16 * D::STAGE_UNITS);
+                Barrier& full = ring.full(turn);
+                full.arrive_expecting(16 * (with_weights ? D::STAGE_UNITS : D::INPUT_UNITS));
 #pragma unroll
                 for (int plane = 0; plane < D::PLANES; ++plane, rows += a.input_stride)
-                    bulk_copy(stage + plane * D::STAGE_ROWS, rows, D::STAGE_ROWS, ring.full(turn));
-                bulk_copy(stage + D::INPUT_UNITS, weights + chunk * D::WEIGHT_UNITS,
-                          D::WEIGHT_UNITS, ring.full(turn));
+                    bulk_copy(stages[turn % D::STAGES] + plane * D::STAGE_ROWS, rows, D::STAGE_ROWS,
+                              full);
+                if (with_weights)
+                    bulk_copy(weights(chunk),
+                              a.weights + (channel_tile * a.chunks + chunk) * D::WEIGHT_UNITS,
+                              D::WEIGHT_UNITS, full);
             }
         }
         return;
     }
 
     const int group_row = warp / 4 * 64 * D::ROW_TILES;
-    for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-        TileSums<D, 64> sums(tile / a.channel_tiles * D::TILE_ROWS + group_row + warp % 4 * 16,
-                             tile % a.channel_tiles * D::TILE_CHANNELS, a);
+    for (int row = first_row; row < a.rows; row += D::TILE_ROWS) {
+        TileSums<D, 64> sums(row + group_row + warp % 4 * 16, channel_tile * D::TILE_CHANNELS, a);
+        const int mine = (a.rows - row - group_row + 63) >> 6;
+        if (D::TAPS == SQUARE) rewrite(sums.main.values);
+        pin(sums);
+        // A chunk's products start before those of the last have ended, so the cores never drain.
 #pragma unroll 1
         for (int chunk = 0; chunk < a.chunks; ++chunk, ++turn) {
-            const uint4* stage = stages + turn % D::STAGES * D::STAGE_UNITS;
-            const uint4 *rows = stage + group_row, *weights = stage + D::INPUT_UNITS;
             ring.wait_until_full(turn);
-            multiply<0, sums.MAIN_STEPS>(sums.main, rows, weights, a.grid.pitch);
-            if constexpr (HAS_SHORTCUT<D>)
-                multiply<sums.MAIN_STEPS, D::STEPS>(sums.shortcut, rows, weights, a.grid.pitch);
-            ring.free(turn);
+            multiply(sums, mine, stages[turn % D::STAGES] + group_row, weights(chunk), a.grid.pitch);
+            wgmma_wait<1>();
+            if (chunk) ring.free(turn - 1);
         }
+        wgmma_wait<0>();
+        pin(sums);
+        ring.free(turn - 1);
         sums.store(a);
     }
 }

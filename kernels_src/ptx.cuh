@@ -18,12 +18,21 @@ DEVICE void copy_16_bytes(uint4* to, const uint4* from) {
 #endif
 }
 
-DEVICE void wait_for_copies() {
+DEVICE void commit_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");
-    asm volatile("cp.async.wait_group 0;" ::: "memory");
 #endif
 }
+
+// For all but the groups that were committed last.
+template <int UNFINISHED>
+DEVICE void wait_for_older_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" :: "n"(UNFINISHED) : "memory");
+#endif
+}
+
+DEVICE void wait_for_copies() { commit_copies(), wait_for_older_copies<0>(); }
 
 // Four 8 x 8 matrices of halves. Lane l points at row l % 8 of matrix l / 8.
 DEVICE void load_matrices(unsigned (&to)[4], const uint4* row) {

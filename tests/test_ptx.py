@@ -10,8 +10,8 @@ import pytest
 from support.scripts import script
 
 from speakrs_py._base.storage import shipped
-from speakrs_py.cuda.designs import DESIGNS, FUSED_BLOCK
-from speakrs_py.cuda.launchers.fused_block import Fused
+from speakrs_py.cuda.designs import DESIGNS
+from speakrs_py.cuda.hopper import FUSED_SHARED_BYTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ptxas is installed on Linux only")
 ptxas = script("ptxas")
@@ -40,13 +40,12 @@ def largest_blocks(file):
 
 
 def design_of(file, kernel):
-    tier = Path(file).parent.name
-    return FUSED_BLOCK if kernel == FUSED_BLOCK.name else DESIGNS[tier].get(kernel)
+    return DESIGNS[Path(file).parent.name].get(kernel)
 
 
 def resident_blocks(file, architecture, kernel, usage):
     design = design_of(file, kernel)
-    dynamic = Fused._SHARED_BYTES if design is FUSED_BLOCK else design.shared_bytes if design else 0
+    dynamic = design.shared_bytes if design else FUSED_SHARED_BYTES * kernel.startswith("fused")
     multiprocessor = ptxas.MULTIPROCESSORS[architecture]
     return multiprocessor.resident_blocks(usage, largest_blocks(file)[kernel], dynamic)
 
@@ -59,7 +58,7 @@ def assert_in_registers(assembly):
 def assert_hopper_holds_the_designed_blocks(file, assembly):
     for kernel, usage in assembly.kernels.items():
         blocks = resident_blocks(file, "sm_90a", kernel, usage)
-        assert blocks >= design_of(file, kernel).blocks_per_sm, kernel
+        assert blocks >= getattr(design_of(file, kernel), "blocks_per_sm", 1), kernel
 
 
 @pytest.mark.parametrize(("file", "architecture"), BUILDS)

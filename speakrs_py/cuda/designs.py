@@ -1,9 +1,9 @@
 """The tilings of each tier. `scripts/build_ptx` hands them to the kernels as `designs.cuh`."""
 
-from speakrs_py.cuda.hopper import FUSED_BLOCK, SM90A
+from speakrs_py.cuda.hopper import SM90A
 from speakrs_py.cuda.tilings import SM75, SM80, Design
 
-__all__ = ["DESIGNS", "FUSED_BLOCK", "Design"]
+__all__ = ["DESIGNS", "Design"]
 
 DESIGNS = {
     tier: {design.name: design for design in designs}

@@ -15,6 +15,8 @@ SM90A = (
     _on_hopper(tilings.SINC, stages=3),
     _on_hopper(tilings.CONV5, row_tiles=2, stages=5),
     _on_hopper(tilings.LINEAR, row_tiles=1, stages=3),
+    _on_hopper(tilings.GATES, tile_rows=256, row_tiles=2, stages=4, blocks_per_sm=1),
+    _on_hopper(tilings.HEAD, stages=5, blocks_per_sm=1),
     _on_hopper(tilings.DENSE, row_tiles=1, stages=3),
     _on_hopper(tilings.SQUARE_32, tile_rows=256, row_tiles=2, stages=4),
     _on_hopper(tilings.SQUARE_64, row_tiles=2, stages=3),
@@ -22,14 +24,18 @@ SM90A = (
         tilings.SQUARE_64,
         name="square_128",
         tile_channels=128,
+        before=24,
+        after=24,
         row_tiles=2,
         stages=4,
         blocks_per_sm=1,
     ),
-    _on_hopper(tilings.HALVING, row_tiles=1),
+    _on_hopper(tilings.HALVING, tile_rows=256, row_tiles=2, stages=3, blocks_per_sm=1),
     _on_hopper(tilings.NARROWING, tile_rows=128, row_tiles=1, stages=4),
     _on_hopper(tilings.LOCAL, row_tiles=1, stages=4),
 )
-FUSED_BLOCK = _on_hopper(
-    tilings.SQUARE_32, name="fused_block", tile_rows=256, stages=3, blocks_per_sm=1
-)
+
+WARPGROUP = 128
+# The fused block's. A slot is two lines: 4 planes of 168 rows, or 8 of 88.
+INPUT_SLOTS, MIDDLE_SLOTS, SLOT_UNITS = 8, 4, 704
+FUSED_SHARED_BYTES = 16 * SLOT_UNITS * (INPUT_SLOTS + MIDDLE_SLOTS + 1)

@@ -30,7 +30,7 @@ CLASSES = 7
 NOT_FINITE = 255  # the class of a frame that overflowed
 
 FEATURE_RUNS = 8
-FEATURE_RUN_FRAMES = 125
+SPAN_RUNS, SPAN_RUN_FRAMES, SPAN_MELS = 40, 25, 8  # of a block that subtracts a span's mean
 STEM_CHANNELS = 32
 STATS_CHANNELS = 64  # per block
 

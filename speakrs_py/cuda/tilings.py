@@ -59,6 +59,9 @@ SINC = Design("sinc", "LINE", SINC_TAPS, "RAW", 512, 16, 4, after=32, float_outp
 CONV5 = Design("conv5", "LINE", CONV_TAPS, "RAW", 256, 64, 4, after=8, float_output=True)
 LINEAR = Design("linear", "LINE", 4, "RAW", 128, 128, 4, planes=8, float_output=True)
 DENSE = replace(LINEAR, name="dense", finish="LEAKY", float_output=False)
+GATES = replace(LINEAR, name="gates", float_output=False)
+# A few rows by thousands of inputs: only small tiles give it more than two blocks.
+HEAD = Design("head", "LINE", 16, "RAW", 64, 16, 1, planes=32, float_output=True)
 SQUARE_32 = Design("square_32", "SQUARE", 9, "RELU_IMAGE", 512, 32, 4, before=88, after=88)
 SQUARE_64 = Design("square_64", "SQUARE", 9, "RELU_IMAGE", 256, 64, 4, before=48, after=48)
 HALVING = Design("halving", "HALVING", 10, "RELU_IMAGE", 128, 64, 2, planes=8, before=48)
@@ -72,7 +75,7 @@ _TRANSIT = replace(_BOTTLENECK, name="transit", finish="RAW")
 LOCAL = Design("local", "DILATED", 6, "GATED", 128, 32, 2, planes=4, before=8, after=8)
 
 SM80 = (
-    *(SINC, CONV5, LINEAR, DENSE, SQUARE_32, SQUARE_64),
+    *(SINC, CONV5, LINEAR, DENSE, GATES, HEAD, SQUARE_32, SQUARE_64),
     replace(HALVING, stages=1),  # a second would leave no room for a second block, even on an A100
     *(replace(NARROWING, stages=1), TDNN, _BOTTLENECK, _TRANSIT, LOCAL),
 )

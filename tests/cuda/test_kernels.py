@@ -129,7 +129,7 @@ def lstm_with_rounded_operands(layers, values, dtype):
         for side, (inputs, recurrent, bias) in enumerate(zip(*layer, strict=True)):
             hidden = cell = np.zeros((len(values), 128))
             for t in range(values.shape[1])[:: -1 if side else 1]:
-                gates = rounded(values[:, t]) @ rounded(inputs).T + bias[:512] + bias[512:]
+                gates = rounded(rounded(values[:, t]) @ rounded(inputs).T) + bias[:512] + bias[512:]
                 i, o, f, c = np.split(gates + rounded(hidden) @ rounded(recurrent).T, 4, axis=1)
                 cell = expit(f) * cell + expit(i) * np.tanh(c)
                 outputs[:, t, side] = hidden = expit(o) * np.tanh(cell)

@@ -114,7 +114,8 @@ def test_float_arithmetic_matches_numpy():
     np.seterr(all="ignore")
     a, b = (grid.ravel() for grid in np.meshgrid(FLOATS, FLOATS))
     exact = {"add": a + b, "sub": a - b, "mul": a * b, "div.rn": a / b, "max.NaN": np.maximum(a, b)}
-    for op, expected in (exact | {"min": np.fmin(a, b), "max": np.fmax(a, b)}).items():
+    exact |= {"min": np.fmin(a, b), "max": np.fmax(a, b), "min.NaN": np.minimum(a, b)}
+    for op, expected in exact.items():
         np.testing.assert_array_equal(floats(f"{op}.f32", "www", a, b).view("f4"), expected, op)
     fused = (a.astype(float) * b - a * b).astype("f4")  # the product's rounding error
     np.testing.assert_array_equal(floats("fma.rn.f32", "wwww", a, b, -a * b).view("f4"), fused)

@@ -116,6 +116,7 @@ class Conv:
         blocks = ceil_div(rows, design.tile_rows) * self._channel_tiles
         if design.wgmma:
             blocks = self.toolkit.persistent_blocks(blocks, design.blocks_per_sm)
+            blocks = max(blocks // self._channel_tiles, 1) * self._channel_tiles
         return Launch(
             self.kernel,
             (blocks,),

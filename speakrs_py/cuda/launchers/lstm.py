@@ -35,7 +35,8 @@ class _Lstm(ABC):
         self._dtype = toolkit.dtype
         self._layers = [
             (
-                Conv(toolkit, "linear", layer.input.reshape(_GATES, -1, 1), layer.bias.ravel()),
+                Conv(toolkit, "gates", layer.input.reshape(_GATES, -1, 1), np.zeros(_GATES)),
+                toolkit.table(layer.bias),
                 toolkit.table(layer.recurrent, toolkit.dtype),
             )
             for layer in map(pack_layer, weights.lstm)
@@ -43,15 +44,15 @@ class _Lstm(ABC):
 
     def __call__(self, plan: Plan, source: Sequences, target: Sequences) -> None:
         grid, inputs = target.grid, source.buffer
-        gates = new_planes(plan, np.float32, grid.rows, _GATES)
-        for projection, recurrent in self._layers:
+        gates = new_planes(plan, self._dtype, grid.rows, _GATES)
+        for projection, bias, recurrent in self._layers:
             plan.add(projection.launch(inputs, gates, grid.rows))
             arguments: dict[str, Argument] = {
-                "gates": planes(gates, np.float32, grid.rows, _GATES),
+                "gates": planes(gates, self._dtype, grid.rows, _GATES),
+                "bias": bias,
                 "recurrent": recurrent,
                 "output": planes(target.buffer, self._dtype, grid.rows, 2 * HIDDEN),
-                "gates_stride": stride(grid.rows),
-                "output_stride": stride(grid.rows),
+                "stride": stride(grid.rows),
                 "step_rows": grid.step_rows,
                 "length": grid.length,
             }

@@ -25,7 +25,7 @@ class Pool:
         # The kernel writes a statistic's features mel first; the weights have them channel first.
         head = weights.head.weight.reshape(EMBEDDING_SIZE, 2, TRUNK_CHANNELS, TRUNK_ROWS)
         reordered = head.swapaxes(2, 3).reshape(EMBEDDING_SIZE, -1, 1)
-        self._head = Conv(toolkit, "linear", reordered, weights.head.bias)
+        self._head = Conv(toolkit, "head", reordered, weights.head.bias)
 
     def __call__(self, plan: Plan, source: Pools, target: Sequences) -> None:
         head, trunk, rows = self._head, source.trunk, source.count * LOCAL_SPEAKERS

@@ -7,7 +7,7 @@ from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.launchers.residual import ResidualNet
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import ImageGrid
-from speakrs_py.cuda.sizes import FEATURE_RUN_FRAMES, FEATURE_RUNS
+from speakrs_py.cuda.sizes import SPAN_MELS, SPAN_RUN_FRAMES, SPAN_RUNS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Images, SpanFrames
 from speakrs_py.models.filterbank import MELS
@@ -26,8 +26,8 @@ class Resnet:
         plan.add(
             Launch(
                 self._features,
-                (ceil_div(source.frames, FEATURE_RUNS * FEATURE_RUN_FRAMES), count),
-                FEATURE_RUNS * MELS,
+                (ceil_div(source.frames, SPAN_RUNS * SPAN_RUN_FRAMES), count, MELS // SPAN_MELS),
+                SPAN_RUNS * SPAN_MELS,
                 {
                     "energies": Holding(energies.buffer, np.float32, energies.frames * MELS),
                     "first_frames": Holding(source.first_frames, np.int32, count),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from speakrs_py.cuda.buffers import Buffer
-from speakrs_py.cuda.designs import DESIGNS, FUSED_BLOCK
+from speakrs_py.cuda.designs import DESIGNS
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.launchers.conv import Conv, Image, taps
 from speakrs_py.cuda.launchers.fused_block import Fused
@@ -46,7 +46,7 @@ class TwoConvs:
 
 
 def block_launcher(toolkit: Toolkit, block: ResnetBlock, halving: str) -> TwoConvs | Fused:
-    narrow = len(block.conv1.bias) == FUSED_BLOCK.tile_channels and not block.shortcut
+    narrow = len(block.conv1.bias) <= 64 and not block.shortcut and halving == "halving"
     if narrow and toolkit.tier == "sm90a":
         return Fused(toolkit, block)
     return TwoConvs(toolkit, block, halving)

@@ -265,6 +265,7 @@ void define_float() {
     floating("max", [](float a, float b) { return larger(a, b); });
     floating("min", [](float a, float b) { return smaller(a, b); });
     lanewise("max.NaN", ".f32", [](float a, float b) { return (a > b) | (a != a) ? a : b; }, 80);
+    lanewise("min.NaN", ".f32", [](float a, float b) { return (a < b) | (a != a) ? a : b; }, 80);
     floating("setp.eq", [](float a, float b) { return a == b; });
     floating("setp.lt", [](float a, float b) { return a < b; });
     floating("setp.le", [](float a, float b) { return a <= b; });
