@@ -8,7 +8,7 @@ from speakrs_py.speakers.count import SpeakerCount, fill_count
 from speakrs_py.speakers.segments.clustering import (
     SHORTEST_SPEAKER_S,
     find_speakers,
-    least_speech_s,
+    least_claim_s,
 )
 from speakrs_py.speakers.segments.cutting import Segments, time_of
 from speakrs_py.speakers.segments.evidence import SegmentEvidence
@@ -30,7 +30,7 @@ def assign(analysis: Analysis, threshold: float | None, count: SpeakerCount) -> 
 
     overlap = segments.talkers > 1
     if len(voices) == 1:  # enough overlap makes a speaker of someone who is never heard alone
-        enough_s = max(SHORTEST_SPEAKER_S, least_speech_s(evidence))
+        enough_s = max(SHORTEST_SPEAKER_S, least_claim_s(evidence))
         overlap &= count.most != 1 and segments.seconds[overlap].sum() >= enough_s
     segment, place = np.nonzero(np.stack([np.ones_like(overlap), overlap], axis=1))
     speaker, confidence = (field[segment, place] for field in rank(evidence, labels))

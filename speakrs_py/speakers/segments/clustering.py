@@ -1,80 +1,83 @@
 """From segments to speakers."""
 
+import heapq
+
 import numpy as np
 
 from speakrs_py.speakers.count import SpeakerCount
-from speakrs_py.speakers.products import inner, unit
-from speakrs_py.speakers.segments.evidence import SegmentEvidence
+from speakrs_py.speakers.segments.evidence import MARGIN, SegmentEvidence
 from speakrs_py.speakers.segments.linkage import MOST_IN_A_BLOCK, average_linkage, renumbered
-from speakrs_py.speakers.segments.ranking import rank
+from speakrs_py.speakers.segments.links import mean_link
+from speakrs_py.speakers.segments.ranking import LINK_WEIGHT, rank
 from speakrs_py.speakers.splitting import most_plausible_split
 
 SHORTEST_SPEAKER_S = 1
-DOUBT = 0.2
-LINK_WEIGHT = 0.2  # in gaps between the levels
-SPLIT_BELOW = 0.2  # gaps below the level of one person
+DOUBT = 0.25
 
 
 def find_speakers(
     evidence: SegmentEvidence, threshold: float | None, count: SpeakerCount
 ) -> np.ndarray:
     """[segments] labels, from 0 with none unused; -1 for those with no embedding."""
-    levels, embedded = evidence.levels, evidence.seconds > 0
-    threshold = levels.threshold if threshold is None else threshold
-    labels = average_linkage(evidence.points, evidence.seconds, threshold)
-    if not embedded.any():
+    threshold = evidence.levels.threshold if threshold is None else threshold
+    beyond_doubt = threshold + MARGIN / 2 * evidence.levels.gap
+    labels = average_linkage(evidence.points, evidence.seconds, beyond_doubt)
+    if labels.max(initial=-1) < 0:
         return labels
-    labels = _at_most(evidence, _only_distinct(evidence, labels, threshold), count.most)
-    labels = renumbered(np.where(embedded, rank(evidence, labels).speaker[:, 0], -1))
-    below = levels.same - SPLIT_BELOW * levels.gap
+    labels = _merge_doubtful(evidence, _largest(evidence, labels), threshold, count)
+    labels = renumbered(np.where(evidence.seconds > 0, rank(evidence, labels).speaker[:, 0], -1))
     while labels.max() + 1 < count.fewest:
-        moved = most_plausible_split(evidence.directions, evidence.seconds, labels, below)
+        moved = most_plausible_split(
+            evidence.directions, evidence.seconds, labels, evidence.levels.threshold
+        )
         if moved is None:
             break
         labels[moved] = labels.max() + 1
     return labels
 
 
-def least_speech_s(evidence: SegmentEvidence) -> float:
-    """What makes a speaker of a voice that is a whole gap below the threshold.
-
-    Laughs and coughs form clusters too, and a longer recording has more of them.
-    """
+def least_claim_s(evidence: SegmentEvidence) -> float:
+    """What a speaker needs. Laughs and coughs cluster too, and a longer recording has more."""
     return DOUBT * float(np.cbrt(evidence.seconds.sum()))
 
 
-def _only_distinct(evidence: SegmentEvidence, labels: np.ndarray, threshold: float) -> np.ndarray:
-    """Dissolves the clusters that are too brief for how little they differ from a larger one."""
+def _largest(evidence: SegmentEvidence, labels: np.ndarray) -> np.ndarray:
+    """Only the clusters that could be speakers keep their segments."""
     seconds = np.bincount(labels + 1, evidence.seconds)[1:]
-    count = int(np.clip(np.count_nonzero(seconds >= SHORTEST_SPEAKER_S), 1, MOST_IN_A_BLOCK))
-    labels = _only(labels, np.argsort(-seconds, kind="stable")[:count])
+    count = np.clip(np.count_nonzero(seconds >= SHORTEST_SPEAKER_S), 1, MOST_IN_A_BLOCK)
+    kept = np.argsort(-seconds, kind="stable")[:count]
+    return renumbered(np.where(np.isin(labels, kept), labels, -1))
+
+
+def _merge_doubtful(
+    evidence: SegmentEvidence, labels: np.ndarray, threshold: float, count: SpeakerCount
+) -> np.ndarray:
+    """The cluster with the least claim joins its nearest, until all have enough and are few enough.
+
+    A claim is seconds of speech, times how many gaps below the threshold the nearest lies. Any
+    claim will do for a speaker who is needed to meet the count.
+    """
     sums, seconds = evidence.sums(labels)
-    means = sums / seconds[:, None]
-    distinctness = (threshold - inner(means, means)) / evidence.levels.gap
-    cells = labels[evidence.links.one], labels[evidence.links.other]
-    distinctness -= LINK_WEIGHT * evidence.links.means(cells, evidence.pair_weights, (count, count))
-    least = distinctness.min(axis=1, where=np.tri(count, k=-1, dtype=bool), initial=np.inf)
-    return _only(labels, np.flatnonzero(seconds * least >= least_speech_s(evidence)))
-
-
-def _only(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Each label's place in `kept`, or -1."""
-    place = np.full(labels.max() + 2, -1)
-    place[kept] = np.arange(len(kept))
-    return place[labels]
-
-
-def _at_most(evidence: SegmentEvidence, labels: np.ndarray, most: int | None) -> np.ndarray:
-    """Merges the pairs that lose least, so a brief stranger goes before two long talkers join."""
-    sums, seconds = evidence.sums(labels)
-    place = np.append(np.arange(len(sums)), -1)
-    while most and len(sums) > most:
-        directions = unit(sums)
-        loss = (1 - inner(directions, directions)) / np.add.outer(1 / seconds, 1 / seconds)
-        np.fill_diagonal(loss, np.inf)
-        kept, gone = sorted(divmod(int(loss.argmin()), len(sums)))
-        sums[kept] += sums[gone]
-        seconds[kept] += seconds[gone]
-        sums, seconds = np.delete(sums, gone, axis=0), np.delete(seconds, gone)
-        place = np.where(place == gone, kept, place - (place > gone))
-    return place[labels]
+    clusters, links, enough_s = len(sums), evidence.links, least_claim_s(evidence)
+    cells = labels[links.one], labels[links.other]
+    totals = links.totals(cells, evidence.pair_weights, (clusters, clusters))
+    each, ends_in = np.arange(clusters), np.arange(clusters)
+    # A merge brings nobody nearer, so a claim is only worked out again when it seems the least.
+    claims = [(-np.inf, cluster) for cluster in range(clusters)]
+    while len(claims) > 1:
+        _, one = heapq.heappop(claims)
+        similarity = sums @ sums[one] / (seconds * seconds[one])
+        distance = (threshold - similarity) / evidence.levels.gap
+        distance -= LINK_WEIGHT * mean_link(totals[:, one])
+        nearest = np.where((ends_in == each) & (each != one), distance, np.inf).argmin()
+        claim = float(seconds[one] * distance[nearest])
+        needed_s = 0 if len(claims) < count.fewest else enough_s
+        if claim > claims[0][0]:
+            heapq.heappush(claims, (claim, one))
+        elif len(claims) < (count.most or np.inf) and claim >= needed_s:
+            break
+        else:
+            for table in sums, seconds, totals.swapaxes(0, 1), totals.swapaxes(0, 2):
+                table[nearest] += table[one]
+            ends_in[ends_in == one] = nearest
+    return renumbered(np.append(ends_in, -1)[labels])

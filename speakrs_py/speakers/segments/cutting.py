@@ -9,7 +9,7 @@ from speakrs_py.speakers.spells import Spells
 
 # In frames.
 SHORTEST = 6
-LONGEST = 90
+LONGEST = 120
 CHANGE_REACH = 12  # how far apart windows may put one change of speaker, to each side
 
 # Shares of the windows that cover a frame.

@@ -11,6 +11,7 @@ from speakrs_py.speakers.segments.cutting import Segments
 from speakrs_py.speakers.segments.links import Links
 
 NOISE_S = 0.5  # the embedding of a segment this long is half noise
+MARGIN = 0.2  # from the level of one person down to the threshold, in gaps
 # Where links are few, the levels are drawn to these.
 USUAL_SAME, USUAL_GAP = 0.75, 0.45
 PRIOR_WEIGHT = 10  # in the units of `pair_weights`
@@ -24,11 +25,12 @@ class Levels(NamedTuple):
 
     @property
     def gap(self) -> float:
-        return max(self.same - self.different, 0.05)
+        """Halfway to the usual one: where voices are alike, each varies no less."""
+        return (max(self.same - self.different, 0) + USUAL_GAP) / 2
 
     @property
     def threshold(self) -> float:
-        return self.same - 0.3 * self.gap
+        return self.same - MARGIN * self.gap
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,18 +32,20 @@ class Links(NamedTuple):
     def of(self, segments: slice) -> "Links":
         return self.only(slice(*np.searchsorted(self.one, [segments.start, segments.stop])))
 
-    def means(
+    def totals(
         self, cells: tuple[np.ndarray, np.ndarray], weights: np.ndarray, shape: tuple[int, ...]
     ) -> np.ndarray:
-        """A table from -1 to 1, near 0 where little is heard. Negative cells are left out."""
+        """[2, *shape]: the weighted sums of `link` and `heard`. Negative cells are left out."""
         rows, columns = cells
-        flat = np.ravel_multi_index(cells, shape, mode="clip")
+        flat, size = np.ravel_multi_index(cells, shape, mode="clip"), shape[0] * shape[1]
         weights = weights * ((rows >= 0) & (columns >= 0))
-        link, heard = (
-            np.bincount(flat, values * weights, shape[0] * shape[1]).reshape(shape)
-            for values in (self.link, self.heard)
-        )
-        return link / (heard + _PRIOR_HEARD)
+        sums = [np.bincount(flat, values * weights, size) for values in (self.link, self.heard)]
+        return np.reshape(sums, (2, *shape))
+
+
+def mean_link(totals: np.ndarray) -> np.ndarray:
+    """From -1 for two people to 1 for one, and near 0 where little is heard."""
+    return totals[0] / (totals[1] + _PRIOR_HEARD)
 
 
 def find_links(spells: Spells, segments: Segments, step_s: int) -> Links:

@@ -6,8 +6,9 @@ import numpy as np
 
 from speakrs_py.speakers.products import inner, tiles, unit
 from speakrs_py.speakers.segments.evidence import SegmentEvidence
+from speakrs_py.speakers.segments.links import mean_link
 
-LINK_WEIGHT = 0.3  # against a cosine, in gaps between the levels
+LINK_WEIGHT = 0.3  # against a similarity, in gaps between the levels
 SURE = 0.4  # a lead of this much gives a confidence of 0.76
 
 
@@ -31,7 +32,7 @@ def rank(evidence: SegmentEvidence, labels: np.ndarray) -> Ranking:
         cosines = inner(evidence.directions[rows], centroids)
         scores = (cosines - reliability * evidence.levels.different) * reliability**2
         cells = links.one - rows.start, labels[links.other]
-        mean_links = links.means(cells, evidence.seconds[links.other], scores.shape)
+        mean_links = mean_link(links.totals(cells, evidence.seconds[links.other], scores.shape))
         scores = scores / evidence.levels.gap + LINK_WEIGHT * mean_links  # a stranger's is 0
 
         scores = np.pad(scores, ((0, 0), (0, 2)), constant_values=-np.inf)
