@@ -16,7 +16,7 @@ from subprocess import call
 
 from estimates import Estimate, estimate, hidden_s
 from hardware import CARDS
-from roofline import Work, batch_of, bytes_moved, drive, first_stages
+from roofline import Work, bytes_moved, drive, first_stages
 from tables import print_table
 
 from speakrs_py.cuda.candidates import CANDIDATES
@@ -58,7 +58,7 @@ def costs(estimates: list[Estimate], windows: int) -> tuple:
 
 
 def print_costs(stages: Stages, models: Models, card: str, mode: str, profile: Path) -> None:
-    batch, groups = batch_of(), defaultdict(list)
+    groups = defaultdict(list)
 
     def count(work: Work) -> None:
         launched = [(b, launch) for b, launches in work.launches.items() for launch in launches]
@@ -66,7 +66,7 @@ def print_costs(stages: Stages, models: Models, card: str, mode: str, profile: P
         for (boundary, launch), one in zip(launched, found, strict=True):
             groups[boundary, launch.kernel.name].append(one)
 
-    drive(stages, models, mode, batch, count)
+    batch = drive(stages, models, mode, count)
     every = [one for group in groups.values() for one in group]
     header = ("Boundary", "Kernel", "Launches", "MFLOP", "MB", "Tensor us", "Shared us")
     header += ("Scalar us", "L2 us", "Memory us", "Estimate us")
@@ -101,7 +101,7 @@ def access_rows(stages: Stages, models: Models, profile: Path) -> Iterator[tuple
             kernel = launch.kernel
             lines[boundary, kernel.name, kernel.module.label] += counts["lines"]
 
-    drive(stages, models, "exact", batch_of(1), count)
+    drive(stages, models, "exact", count, windows=1)
     header = ("Boundary", "Kernel", "PTX", "Shared passes", "Passes to ideal", "Worst line")
     yield (*header, "Global sectors", "Sectors to ideal", "Worst line")
     for key, counts in lines.items():
@@ -111,6 +111,7 @@ def access_rows(stages: Stages, models: Models, profile: Path) -> Iterator[tuple
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, metavar="DIR", help="default: from the hub")
+    parser.add_argument("--speaker-model", metavar="FILE", help="CAM++; default: the ResNet34")
     parser.add_argument("--card", choices=CARDS, action="append", help="default: all")
     parser.add_argument("--mode", choices=MODES, action="append", help="default: both")
     parser.add_argument("--precision", choices=("fp16", "int8"), default="fp16")
@@ -130,7 +131,7 @@ def main() -> None:
             gpusim += ["--gpu", ",".join(CARDS[card].simulated for card in cards)]
             gpusim += [] if args.accesses else ["--first-block"]
             sys.exit(call([*gpusim, sys.executable, *sys.argv, profile]))
-    models = Models.load(args.models)
+    models = Models.load(args.models, args.speaker_model)
     for ordinal, card in enumerate(cards):
         with Device(ordinal) as device:
             usable = [c for c in CANDIDATES if c.tier in device.tiers]

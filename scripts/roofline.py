@@ -24,7 +24,7 @@ from speakrs_py.cuda.memory import WORKSPACE_BYTES
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.programs import Stages
 from speakrs_py.models import Models
-from speakrs_py.speakers.community.method import Community1
+from speakrs_py.speakers.method import open_method
 
 
 def floor_s(launch: Launch, card: Hardware) -> float:
@@ -50,12 +50,11 @@ def bytes_moved(launch: Launch) -> int:
     return sum(buffer.size for buffer in set(buffers.values()))
 
 
-def batch_of(windows: int = BATCH_WINDOWS) -> Batch:
-    """Speech, cut as a long recording is. With the ResNet34 both modes take a window a second."""
+def _batch_of(windows: int, step_s: int) -> Batch:
+    """Speech, cut as a long recording is."""
     speech = soundfile.read(shipped("examples/sample.wav"), start=WINDOW_SAMPLES, dtype="float32")
-    return Batch(
-        tuple(stretches([np.resize(speech[0], WINDOW_SAMPLES + (windows - 1) * SAMPLE_RATE)]))
-    )
+    samples = np.resize(speech[0], WINDOW_SAMPLES + (windows - 1) * step_s * SAMPLE_RATE)
+    return Batch(tuple(stretches([samples], step_s)))
 
 
 class Work(NamedTuple):
@@ -84,9 +83,15 @@ class _AllSpeechBackend(CudaBackend):
 
 
 def drive(
-    stages: Stages, models: Models, mode: str, batch: Batch, handle: Callable[[Work], None]
-) -> None:
-    """Analyze the batch as if every window had speech. Each plan runs only if `handle` runs it."""
+    stages: Stages,
+    models: Models,
+    mode: str,
+    handle: Callable[[Work], None],
+    windows: int = BATCH_WINDOWS,
+) -> Batch:
+    """Hear a batch as if every window had speech. Each plan runs only if `handle` runs it."""
+    method = open_method(models.speaker, mode)
+    batch = _batch_of(windows, method.step_s)
     device, run = stages["fbank"].toolkit.device, Plan.run
     launches: dict[Plan, dict[str, list[Launch]]] = defaultdict(dict)
     noting: Any = {name: _NotingStage(stage, launches) for name, stage in stages.items()}
@@ -102,8 +107,9 @@ def drive(
     zeros = patch.object(Buffer, "read", lambda buffer: np.zeros(buffer.length, buffer.dtype))
     with patch.object(Plan, "run", intercept), zeros:
         backend = _AllSpeechBackend(device, lambda _: noting, "auto", workspace)
-        Community1(models.speaker, mode).hear_windows(backend, batch)
+        method.hear(backend, batch)
     workspace.release()
+    return batch
 
 
 def first_stages(device: Device, models: Models, candidates: list[Candidate]) -> Stages:

@@ -5,6 +5,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 TOOLS = ("ours", "speakrs")
+# Ours with other settings, each timed on the long input.
+VARIANTS = ("int8", "campplus")
+SPEAKER_MODEL = "models/speaker.onnx"  # in the pack
 MODES = ("exact", "fast")
 # Each input's files and their seconds: for a card, then for a rehearsal. The targets are on "long".
 INPUTS = {

@@ -1,11 +1,11 @@
 """Work for compute-sanitizer: the card's candidates, run without being qualified first.
 
-usage: python -m gpu_checks.exercise MODELS preferred|fallbacks|all WINDOWS
+usage: python -m gpu_checks.exercise MODELS preferred|fallbacks|all WINDOWS [SPEAKER_MODEL]
 """
 
 import sys
 
-from roofline import batch_of, drive, first_stages
+from roofline import drive, first_stages
 
 from gpu_checks import MODES
 from speakrs_py.cuda.candidates import CANDIDATES
@@ -23,9 +23,9 @@ def exercise(device: Device, models: Models, which: str, windows: int) -> None:
         stages = first_stages(device, models, first)
         for mode in MODES if which == "all" else MODES[:1]:
             print("running", *kind, "in", mode, "mode")
-            drive(stages, models, mode, batch_of(windows), lambda work: work.run())
+            drive(stages, models, mode, lambda work: work.run(), windows)
 
 
 if __name__ == "__main__":
     with Device() as opened:
-        exercise(opened, Models.load(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+        exercise(opened, Models.load(sys.argv[1], *sys.argv[4:]), sys.argv[2], int(sys.argv[3]))

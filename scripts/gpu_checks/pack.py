@@ -10,13 +10,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpu_checks import ROOT
+from gpu_checks import ROOT, SPEAKER_MODEL
 from speakrs_py.models.locate import on_hub
 from speakrs_py.models.manifest import SEGMENTATION
 from speakrs_py.models.plda import PLDA_SHAPES
 
 MIB = 1 << 20
-LIMIT_BYTES = 64 * MIB
 # What the GPU machine is taken to have, as a PyTorch image for research does.
 INSTALLED = {
     *("cuda-bindings", "filelock", "huggingface-hub", "hypothesis", "numpy", "onnx", "onnxruntime"),
@@ -78,8 +77,18 @@ def working_tree() -> list[Path]:
     return [ROOT / name for name in names.split("\0") if name]
 
 
-def check_size(parts: dict[str, list[Path]], limit_bytes: int = LIMIT_BYTES) -> None:
-    sizes = {name: sum(p.stat().st_size for p in ps if p.is_file()) for name, ps in parts.items()}
+def _size(paths: list[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def fit(parts: dict[str, list[Path]], limit_bytes: int) -> None:
+    """Only the comparison with speakrs can be done without."""
+    everything = [path for paths in parts.values() for path in paths]
+    for wheel in everything:
+        if wheel.match("wheels/speakrs-*.whl") and _size(everything) > limit_bytes:
+            wheel.unlink(missing_ok=True)
+            print("Left out to fit: speakrs")
+    sizes = {name: _size(paths) for name, paths in parts.items()}
     for name, size in sizes.items():
         print(f"{size / MIB:6.1f} MiB  {name}")
     total = sum(sizes.values())
@@ -88,7 +97,11 @@ def check_size(parts: dict[str, list[Path]], limit_bytes: int = LIMIT_BYTES) -> 
         sys.exit(f"gpu_check: the pack and the tree are {total - limit_bytes:,} bytes too large")
 
 
-def pack(folder: Path, shared: Path, python: str) -> None:
+def pack(
+    folder: Path, shared: Path, python: str, speaker_model: Path | None, limit_mib: int
+) -> None:
+    if speaker_model and not speaker_model.is_file():
+        sys.exit(f"gpu_check: there is no speaker model at {speaker_model}")
     if not (shared / "speech" / "voices").is_dir():
         sys.exit(f"gpu_check: {shared} has no speech/voices: name the folder with --shared")
     parts = wheels, models, data = [folder / name for name in ("wheels", "models", "shared")]
@@ -98,6 +111,7 @@ def pack(folder: Path, shared: Path, python: str) -> None:
     # Contents only: a read-only copy could not be replaced by the next pack.
     copies = {models / SEGMENTATION: on_hub(SEGMENTATION)}
     copies |= {models / name: shared / "models" / name for name in PLDA_SHAPES}
+    copies |= {folder / SPEAKER_MODEL: speaker_model} if speaker_model else {}
     for source in (*shared.glob("golden/*"), *shared.glob("speech/**/*.*")):
         copies[data / source.relative_to(shared)] = source
     for target, source in copies.items():
@@ -106,4 +120,5 @@ def pack(folder: Path, shared: Path, python: str) -> None:
     download_wheels(needs(), wheels, python)
     print(f"Wheels for Python {python}:", *sorted(w.name.split("-")[0] for w in wheels.iterdir()))
     print("Left out for its size:", *sorted(TOO_LARGE))
-    check_size({"working tree": working_tree(), **{str(p): list(p.rglob("*")) for p in parts}})
+    packed = {str(part): list(part.rglob("*")) for part in parts}
+    fit({"working tree": working_tree(), **packed}, limit_mib * MIB)

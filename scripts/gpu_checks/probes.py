@@ -11,18 +11,19 @@ import sys
 import timeit
 from collections import Counter, defaultdict
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 import soundfile
 from hardware import CARDS
 from replay import long_analysis
-from roofline import Work, batch_of, by_kernel, drive, floor_s
+from roofline import Work, by_kernel, drive, floor_s
 
-from gpu_checks import ROOT, TOOLS
+from gpu_checks import ROOT, TOOLS, alignment
 from speakrs_py import Pipeline
 from speakrs_py._base.threads import cores
 from speakrs_py.audio.windows import SAMPLE_RATE
+from speakrs_py.cuda.backend import BATCH_WINDOWS
 from speakrs_py.cuda.driver import Card, Device, Stream, driver_version, version_text
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.plan import Plan
@@ -39,7 +40,9 @@ def machine() -> dict:
         "driver": f"CUDA {version_text(driver_version())}",
         "cores": cores(),
         "python": platform.python_version(),
-        **{name: version(name) for name in PACKAGES},
+        **{
+            name: found.version for name in PACKAGES for found in list(distributions(name=name))[:1]
+        },
     }
 
 
@@ -80,6 +83,20 @@ def agreement(folder: str) -> dict:
     return scores
 
 
+def accuracy(models: str, speaker_model: str, audio: str) -> dict:
+    """With trained weights: the card's turns against the CPU's, and against the reference."""
+    card, cpu = (
+        Pipeline.from_pretrained(models, speaker_model, device)(audio).turns
+        for device in ("cuda", "cpu")
+    )
+    (reference,) = read_rttm(Path(audio).with_suffix(".rttm")).values()
+    return {"to_cpu": score_turns(cpu, card).der, "to_reference": score_turns(reference, card).der}
+
+
+def unaligned(rounds: int) -> dict:
+    return {"rows": list(alignment.timings(Device(0), rounds))}
+
+
 def assign(models: str, golden: str, seconds: int) -> dict:
     """Clustering on the real ResNet34's embeddings, which the stand-in's do not resemble."""
     work = Pipeline.from_pretrained(models, device="cpu").assign
@@ -88,10 +105,9 @@ def assign(models: str, golden: str, seconds: int) -> dict:
     return {"audio_s": seconds, "assign_s": statistics.median(times_s)}
 
 
-def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
+def kernels(folder: str, mode: str, rehearsal: bool, speaker_model: str | None = None) -> dict:
     """Each boundary and each kernel of one batch, alone on the card, beside its roofline."""
-    models, batch = Models.load(folder), batch_of(1) if rehearsal else batch_of()
-    device = Device(0)
+    models, device = Models.load(folder, speaker_model), Device(0)
     ceilings = next((name for name in CARDS if name in device.name), "H100")
     rows: dict[tuple[str, str], Counter] = defaultdict(Counter)
 
@@ -105,7 +121,8 @@ def kernels(folder: str, mode: str, rehearsal: bool) -> dict:
                 )
         work.run()
 
-    drive(select(device, models, "auto", allow_library=False), models, mode, batch, measure)
+    stages = select(device, models, "auto", allow_library=False)
+    batch = drive(stages, models, mode, measure, 1 if rehearsal else BATCH_WINDOWS)
     listed = [{"boundary": b, "kernel": kernel, **row} for (b, kernel), row in rows.items()]
     return {"ceilings": ceilings, "windows": batch.windows, "rows": listed}
 

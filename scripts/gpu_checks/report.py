@@ -10,11 +10,12 @@ from pathlib import Path
 
 from tables import print_table
 
-from gpu_checks import INPUTS, MODES, TOOLS
+from gpu_checks import INPUTS, MODES, TOOLS, VARIANTS
 from gpu_checks.running import Outcome
 from gpu_checks.targets import Outcomes, audio_s, result, targets, warm_s
 
 _ALWAYS_SHOWN = {"info": 200, "validate": 400, "tune": 200, "tests": 15}  # lines, from the end
+_ALWAYS_SHOWN |= dict.fromkeys(("validate-cam_head", "validate-cam_body"), 100)
 _FAILURE_LINES = 80
 _REHEARSAL = (
     "**A rehearsal on the simulator, with tiny inputs and speakrs on the CPU. "
@@ -56,7 +57,8 @@ class Report:
         }
         log = [f"==== {k}: {o.status}\n$ {o.command}\n{o.output}\n\n" for k, o in outcomes.items()]
         sections = [section(outcomes) for section in (_steps, _comparison, _first_start, _stages)]
-        sections += [_kernels(outcomes, mode) for mode in MODES]
+        sections += [_kernels(outcomes, mode) for mode in (*MODES, "campplus")]
+        sections += [_unaligned(outcomes)]
         parts = ["# GPU check\n\n", self._heading(), _STANDIN, "\n\n"]
         parts += [*map(_table, sections), *_outputs(outcomes)]
         texts = {"report.json": json.dumps(data, indent=1), "log.txt": "".join(log)}
@@ -101,7 +103,7 @@ def _comparison(outcomes: Outcomes) -> Iterator:
     yield "From files to RTTM. Cold is a new process; warm is the median of later runs in it"
     header = "Audio", "Mode", "Tool", "Cold", "Warm", "Real time", "Against speakrs", "On the card"
     yield *header, "Same each run", "DER to speakrs", "Less confusion", "Speakers"
-    for name, mode, tool in product(INPUTS, MODES, TOOLS):
+    for name, mode, tool in product(INPUTS, MODES, (*TOOLS, *VARIANTS)):
         step = f"{tool}-{mode}-{name}"
         if not (figures := result(outcomes, step)):
             continue
@@ -112,7 +114,7 @@ def _comparison(outcomes: Outcomes) -> Iterator:
         yield (
             *(f"{files} x {seconds} s", mode, tool, _cell(figures["cold_s"]), _cell(taken_s)),
             f"{audio_s(outcomes, name) / taken_s:,.0f}x",
-            f"{their_s / taken_s:.2f}x" if mine and their_s else "",
+            f"{their_s / taken_s:.2f}x" if tool != "speakrs" and their_s else "",
             f"{figures['peak_bytes'] / 1e9:.2f} GB",
             "yes" if figures["repeatable"] else "NO",
             *(
@@ -146,13 +148,21 @@ def _stages(outcomes: Outcomes) -> Iterator:
 def _kernels(outcomes: Outcomes, mode: str) -> Iterator:
     found = result(outcomes, f"kernels-{mode}")
     windows, rows = found.get("windows"), found.get("rows", [])
-    yield f"Kernels in {mode} mode, per window of {windows}, against an {found.get('ceilings')}"
+    yield f"Kernels, {mode}, per window of {windows}, against an {found.get('ceilings')}"
     yield "Boundary", "Kernel", "Measured us", "Roofline us", "Share of the roofline"
     whole = {k: sum(r[k] for r in rows if not r["kernel"]) for k in ("measured_s", "roofline_s")}
     for row in rows and [*rows, {"boundary": "total", "kernel": "", **whole}]:
         times = (f"{row[k] / windows * 1e6:.2f}" for k in whole)
         share = f"{row['roofline_s'] / row['measured_s']:.0%}"
         yield row["boundary"], row["kernel"] or "**all**", *times, share
+
+
+def _unaligned(outcomes: Outcomes) -> Iterator:
+    yield "One wgmma, with an operand on a 128-byte line and 16 bytes past it"
+    yield "Columns", "Operand", "Aligned ns", "Unaligned ns", "Ratio"
+    for row in result(outcomes, "unaligned").get("rows", []):
+        on, off = row["aligned_s"] * 1e9, row["unaligned_s"] * 1e9
+        yield row["columns"], row["shifted"], f"{on:.1f}", f"{off:.1f}", f"{off / on:.2f}"
 
 
 def _outputs(outcomes: Outcomes) -> Iterator[str]:

@@ -1,16 +1,16 @@
-"""What gpu_check runs, in order. Shares add up to about 550, so a share is about a second."""
+"""What gpu_check runs, in order. A share is a little under a second."""
 
 import json
 import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gpu_checks import INPUTS, MODES, ROOT, TOOLS
+from gpu_checks import INPUTS, MODES, ROOT, SPEAKER_MODEL, TOOLS
 from gpu_checks.running import Step
 
 
@@ -47,10 +47,13 @@ class Workshop:
         return [
             self._command("info", 25),
             self._command("validate", 50),
+            self._probe("unaligned", 4, "unaligned", 1 if self.rehearsal else 20_000),
             self._command("tune", 40, *["--batch=2"] * self.rehearsal),
             *(self._timing(tool, mode, name) for name, mode, tool in timings),
+            *(self._variant("int8", m, "standin-int8", precision="int8") for m in MODES),
+            *self._campplus(),
             *(self._first_start(tool) for tool in TOOLS),
-            self._probe("agreement", 12, "agreement", self.work / "rttm"),
+            self._with("speakrs", self._probe("agreement", 12, "agreement", self.work / "rttm")),
             *(self._stages(mode, long) for mode in MODES),
             self._probe("assign", 6, "assign", self._models, self._shared / "golden", hour_s),
             *(
@@ -62,6 +65,33 @@ class Workshop:
             self._sanitizer("racecheck", 50, "racecheck", "preferred", windows=2),
             self._sanitizer("racecheck-fallbacks", 40, "racecheck", "fallbacks", windows=1),
         ]
+
+    def _campplus(self) -> list[Step]:
+        """All that runs on trained weights."""
+        model, audio = self.pack / SPEAKER_MODEL, ROOT / "examples" / "sample.wav"
+        validate = [self._python.with_name("speakrs-py"), "validate", f"--models={self._models}"]
+        validate += [f"--speaker-model={model}"]
+        kernels = "kernels", self._models, "exact", self.rehearsal, model
+        steps = [
+            *(
+                self._step(
+                    f"validate-{part}", 12, [*validate, f"--boundary={part}"], must_print=part
+                )
+                for part in ("cam_head", "cam_body")
+            ),
+            self._probe("campplus-accuracy", 12, "accuracy", self._models, model, audio),
+            *(self._variant("campplus", mode, speaker_model=str(model)) for mode in MODES),
+            self._probe("kernels-campplus", 8, *kernels),
+            self._sanitizer("memcheck-campplus", 15, "memcheck", "all", 2, model),
+        ]
+        return [self._with("campplus", step) for step in steps]
+
+    def _with(self, tool: str, step: Step) -> Step:
+        """The step, unless the pack leaves out what `tool` needs."""
+        pattern = {"speakrs": "wheels/speakrs-*", "campplus": SPEAKER_MODEL}.get(tool)
+        if pattern and not any(self.pack.glob(pattern)):
+            return replace(step, command=[], absent=f"The pack has no {pattern}.")
+        return step
 
     @property
     def _python(self) -> Path:
@@ -108,21 +138,29 @@ class Workshop:
         command = [self._python.with_name("speakrs-py"), name, f"--models={self._models}", *options]
         return self._step(name, share, command, must_print=r"resnet +\w")
 
-    def _timed(self, tool: str, mode: str, name: str) -> list:
+    def _timed(self, tool: str, mode: str, name: str, models: str = "standin") -> list:
         # The simulator does not model what speakrs asks of a driver.
         device = "cpu" if self.rehearsal and tool == "speakrs" else "cuda"
-        inputs = [self._models, self._audio / name]
+        inputs = [self.work / models, self._audio / name]
         return [self._python, "-m", "gpu_checks.timing", tool, device, mode, *inputs]
 
     def _timing(self, tool: str, mode: str, name: str) -> Step:
         command = [*self._timed(tool, mode, name), f"--repeats={1 if self.rehearsal else 3}"]
         command += [f"--rttm={self.work / 'rttm' / f'{mode}-{name}' / tool}.rttm"]
         share = (5 if tool == "ours" else 7) * (2 if name == "long" else 1)
-        return self._step(f"{tool}-{mode}-{name}", share, command, prints_json=True)
+        return self._with(
+            tool, self._step(f"{tool}-{mode}-{name}", share, command, prints_json=True)
+        )
+
+    def _variant(self, name: str, mode: str, models: str = "standin", **settings: str) -> Step:
+        command = [*self._timed("ours", mode, "long", models), f"--settings={json.dumps(settings)}"]
+        command += [f"--repeats={1 if self.rehearsal else 3}"]
+        return self._step(f"{name}-{mode}-long", 10, command, prints_json=True)
 
     def _first_start(self, tool: str) -> Step:
         command, share = self._timed(tool, "exact", "short"), 15 if tool == "ours" else 6
-        return self._step(f"{tool}-first", share, command, caches="empty", prints_json=True)
+        step = self._step(f"{tool}-first", share, command, caches="empty", prints_json=True)
+        return self._with(tool, step)
 
     def _stages(self, mode: str, audio: Path) -> Step:
         settings = {"models": self._models, "device": "cuda", "mode": mode}
@@ -137,9 +175,11 @@ class Workshop:
         command += ["--continue-on-collection-errors", "--durations=5", *marked]
         return self._step("tests", 80, command, must_print=r"\d+ passed")
 
-    def _sanitizer(self, name: str, share: float, tool: str, which: str, windows: int) -> Step:
+    def _sanitizer(
+        self, name: str, share: float, tool: str, which: str, windows: int, *model: Path
+    ) -> Step:
         windows = 1 if self.rehearsal else windows
-        work = [self._python, "-m", "gpu_checks.exercise", self._models, which, windows]
+        work = [self._python, "-m", "gpu_checks.exercise", self._models, which, windows, *model]
         folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
         program = shutil.which("compute-sanitizer", path=folders)
         if self.rehearsal:

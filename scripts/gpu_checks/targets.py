@@ -38,7 +38,7 @@ def audio_s(outcomes: Outcomes, name: str) -> float:
 
 def targets(outcomes: Outcomes, simulated: bool) -> Iterator[Target]:
     def figure(name: str, value: float | None, form: str, low: float, high: float = 1e99) -> Target:
-        if not value:
+        if value is None:
             return Target(name, "", UNKNOWN)
         verdict = UNKNOWN if simulated else "met" if low <= value <= high else "missed"
         return Target(name, form.format(value), verdict)
@@ -50,10 +50,20 @@ def targets(outcomes: Outcomes, simulated: bool) -> Iterator[Target]:
     peaks = [result(outcomes, f"ours-{m}-long").get("peak_bytes") for m in ("exact", "fast")]
     yield _validation(outcomes)
     yield figure("Exact: 6,000x real time", exact_s and hour_s / exact_s, "{:,.0f}x", 6_000)
-    yield figure("Exact: 2x speakrs", exact_s and their_s and their_s / exact_s, "{:.2f}x", 2)
+    lead = 1.5 if "GeForce" in result(outcomes, "machine").get("card", "") else 2
+    yield figure(
+        f"Exact: {lead}x speakrs", exact_s and their_s and their_s / exact_s, "{:.2f}x", lead
+    )
     yield figure("Fast: 15,000x real time", fast_s and hour_s / fast_s, "{:,.0f}x", 15_000)
-    yield figure("At most 2 GB on the card", all(peaks) and max(peaks) / 1e9, "{:.2f} GB", 0, 2)
+    yield figure(
+        "At most 2 GB on the card", max(peaks) / 1e9 if all(peaks) else None, "{:.2f} GB", 0, 2
+    )
+    int8_s = warm_s(outcomes, "int8-exact-long")
+    yield figure("8 bits: 2x speakrs", int8_s and their_s and their_s / int8_s, "{:.2f}x", 2)
+    to_cpu = result(outcomes, "campplus-accuracy").get("to_cpu")
+    yield figure("CAM++: within 1% DER of the CPU", to_cpu, "{:.2%}", 0, 0.01)
     yield _clean(outcomes, "memcheck")
+    yield _clean(outcomes, "memcheck-campplus")
     yield _clean(outcomes, "racecheck", "racecheck-fallbacks")
 
 

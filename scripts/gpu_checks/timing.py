@@ -16,10 +16,10 @@ _ENOUGH_S = 4  # of timed runs: one figure is better than a step that runs out o
 Diarize = Callable[[], tuple[str, dict[str, float]]]
 
 
-def ours(device: str, mode: str, models: Path, files: list[Path]) -> Diarize:
+def ours(device: str, mode: str, models: Path, files: list[Path], **settings: str) -> Diarize:
     from speakrs_py import Pipeline
 
-    pipeline = Pipeline.from_pretrained(models, device=device, mode=mode)
+    pipeline = Pipeline.from_pretrained(models, device=device, mode=mode, **settings)
 
     def diarize() -> tuple[str, dict[str, float]]:
         if len(files) == 1:
@@ -80,13 +80,14 @@ def main() -> None:
     parser.add_argument("models", type=Path)
     parser.add_argument("audio", type=Path)
     parser.add_argument("--repeats", type=int, default=0, help="timed runs after the cold one")
+    parser.add_argument("--settings", type=json.loads, default={}, help="more of ours, in JSON")
     parser.add_argument("--rttm", type=Path, help="where to keep the result")
     args = parser.parse_args()
     started = float(os.environ.get(STARTED) or time.time())
 
     if not (files := sorted(args.audio.glob("*.wav"))):
         parser.error(f"{args.audio} has no audio")
-    diarize = globals()[args.tool](args.device, args.mode, args.models, files)
+    diarize = globals()[args.tool](args.device, args.mode, args.models, files, **args.settings)
     loaded = time.time()
     rttm, _ = diarize()
     figures = {"cold_s": time.time() - started, "loading_s": loaded - started}

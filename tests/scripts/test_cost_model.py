@@ -53,3 +53,10 @@ def test_accesses_are_counted_for_the_kernel_that_made_them(standin):
     norms = rows["sincnet", "wave_norms"]
     assert number(norms["Global sectors"]) == pytest.approx(2 * 160_000 * 4 / 32, rel=0.01)
     assert number(norms["Sectors to ideal"]) == 1
+
+
+def test_campplus_costs_a_quarter_of_the_resnet_for_each_second_that_it_embeds(standin, campplus):
+    (rows,) = tables(standin, "--card=A100", "--mode=exact", f"--speaker-model={campplus}")
+    operations = sum(number(row["MFLOP"]) for key, row in rows.items() if key[0].startswith("cam"))
+    # The segment method embeds each second once, where community-1 embeds ten for a window.
+    assert operations == pytest.approx(45_300 / 4 / 10, rel=0.25)

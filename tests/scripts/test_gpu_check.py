@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -70,6 +71,8 @@ def test_an_endless_output_is_cut_to_its_ends():
 
 
 def sanitizer_steps(tmp_path, monkeypatch, program):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "speaker.onnx").touch()
     monkeypatch.setattr(steps.shutil, "which", lambda *_, **__: program)
     checks = steps.Workshop(tmp_path, tmp_path, rehearsal=False).checks()
     return [step for step in checks if step.name.startswith(("memcheck", "racecheck"))]
@@ -95,7 +98,7 @@ def test_only_a_sanitizer_that_ran_and_found_nothing_is_clean(text, verdict, tmp
     plan = sanitizer_steps(tmp_path, monkeypatch, text and program)
     outcomes = {step.name: running.run(step, 60) for step in plan}
     found = [t.verdict for t in targets.targets(outcomes, False) if "clean" in t.target]
-    assert found == [verdict, verdict]
+    assert found == [verdict] * 3
 
 
 def timed(warm_s, peak_bytes=10**9):
@@ -166,10 +169,41 @@ def test_agreement_counts_a_file_that_only_one_tool_found_speech_in(tmp_path):
     }
 
 
-def test_a_pack_is_refused_from_one_byte_over_the_limit(tmp_path):
-    for name in ("tree", "wheel"):
-        (tmp_path / name).write_bytes(bytes(500))
-    parts = {"tree": [tmp_path / "tree", Path("deleted")], "wheels": [tmp_path / "wheel"]}
-    pack.check_size(parts, limit_bytes=1000)
+def test_a_pack_loses_speakrs_and_then_is_refused_from_one_byte_over_the_limit(tmp_path):
+    (tmp_path / "wheels").mkdir()
+    soxr, speakrs = (tmp_path / "wheels" / f"{name}-1.whl" for name in ("soxr", "speakrs"))
+    for path in (tmp_path / "tree", soxr, speakrs):
+        path.write_bytes(bytes(500))
+    parts = {"tree": [tmp_path / "tree", Path("deleted")], "wheels": [soxr, speakrs]}
+    for limit_bytes, kept in ((1500, True), (1499, False), (1000, False)):
+        pack.fit(parts, limit_bytes)
+        assert (speakrs.exists(), soxr.exists()) == (kept, True)
     with pytest.raises(SystemExit, match="1 bytes too large"):
-        pack.check_size(parts, limit_bytes=999)
+        pack.fit(parts, 999)
+
+
+def test_only_the_steps_that_need_what_a_pack_leaves_out_are_absent(tmp_path):
+    def absent():
+        checks = steps.Workshop(tmp_path, tmp_path, rehearsal=True).checks()
+        return {step.name for step in checks if not step.command}
+
+    neither = absent()
+    assert all(re.search("speakrs|agreement|cam", name) for name in neither)
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "speaker.onnx").touch()
+    assert absent() == {name for name in neither if "cam" not in name} > {"speakrs-exact-long"}
+    (tmp_path / "wheels").mkdir()
+    (tmp_path / "wheels" / "speakrs-0.7.0.whl").touch()
+    assert not absent()
+
+
+def test_the_probe_of_unaligned_reads_assembles_with_its_products_overlapping(tmp_path):
+    for columns, shifted in probes.alignment.SHAPES:
+        path = tmp_path / f"{columns}.ptx"
+        path.write_text(probes.alignment.ptx(columns, shifted))
+        assert not script("ptxas").assemble(path, "sm_90a").remarks
+
+
+@pytest.mark.gpu("sm90", simulated=True)
+def test_the_probe_of_unaligned_reads_stays_inside_shared_memory():
+    assert len(probes.unaligned(2)["rows"]) == len(probes.alignment.SHAPES)
