@@ -95,13 +95,17 @@ class Pipeline:
         track: Track = None,
         progress: OnProgress | None = None,
         tap: Tap = iter,
+        urgent: bool = True,
     ) -> Diarization:
         """Diarizes a path, a file object, or an array with its `sample_rate`.
 
         Each signal's 16 kHz samples pass through `tap`, in order, on their way to the networks.
+        Unless `urgent`, the call waits its turn with `map`'s work.
         """
         count = SpeakerCount(num_speakers, min_speakers, max_speakers)
-        steps = self._steps(sample_rate, channel, track, partial(self._diarization, count), tap=tap)
+        steps = self._steps(
+            sample_rate, channel, track, partial(self._diarization, count), urgent, tap
+        )
         return self._scheduler.call(steps, progress).one(source)
 
     def map(

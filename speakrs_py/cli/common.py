@@ -20,7 +20,7 @@ NO_VALUE = " "  # for a flag, which the help would show as taking a <bool>
 logger = logging.getLogger("speakrs_py")
 
 
-def _size_in_bytes(text: str) -> int:
+def size_in_bytes(text: str) -> int:
     found = re.fullmatch(r"(\d+\.?\d*) ?([MG])(i?B)?", text, re.IGNORECASE)
     if not found or not float(found[1]):
         raise typer.BadParameter(f"{text!r} is not a size such as 800MB or 4GB")
@@ -112,7 +112,7 @@ Precision = Annotated[
 ]
 MaxGpuMemory = Annotated[
     int | None,
-    _models("The most to take on each card, such as 4GB.", metavar="SIZE", parser=_size_in_bytes),
+    _models("The most to take on each card, such as 4GB.", metavar="SIZE", parser=size_in_bytes),
 ]
 Version = Annotated[
     bool,

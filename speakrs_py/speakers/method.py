@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from speakrs_py.audio.windows import Batch
 from speakrs_py.errors import UsageError
 from speakrs_py.models.backend import Backend
+from speakrs_py.models.resnet import Resnet34
 from speakrs_py.models.speaker import SpeakerModel
 from speakrs_py.result import Diarization
 from speakrs_py.speakers.analysis import Analysis
@@ -50,6 +51,7 @@ def choose_method(method: str | None, threshold: float | None, resnet: bool) -> 
 def open_method(
     model: SpeakerModel, mode: str, method: str | None = None, threshold: float | None = None
 ) -> Method:
-    if choose_method(method, threshold, model.plda is not None) == "segments":
-        return SegmentMethod(model, mode, threshold)
-    return Community1(model, mode, threshold)
+    method = choose_method(method, threshold, isinstance(model, Resnet34))
+    if method == "community-1" and isinstance(model, Resnet34):
+        return Community1(model, mode, threshold)
+    return SegmentMethod(model, mode, threshold)

@@ -8,7 +8,6 @@ from speakrs_py.models import Models
 from speakrs_py.models.filterbank import Filterbank
 from speakrs_py.models.graph import Graph
 from speakrs_py.models.other import OnnxModel
-from speakrs_py.speakers.community.method import Community1
 
 
 def write_model(path, shape, operator, **attributes):
@@ -34,23 +33,20 @@ def test_each_family_gets_its_own_features(tmp_path, name, metadata, window, sca
     assert OnnxModel(tmp_path / "model.onnx").features == Filterbank(window, scale)
 
 
-def test_a_custom_model_sees_only_its_speakers_frames(standin, tmp_path):
-    classes = np.zeros((1, 589), np.uint8)
-    classes[0, 100:200], classes[0, 200:250], classes[0, 300:305] = 1, 4, 3
+def test_a_custom_model_sees_only_its_segments_frames(standin, tmp_path):
     fbank = np.random.default_rng(0).normal(5, 1, (998, 80)).astype(np.float32)
 
     class Backend:
-        segment = staticmethod(lambda batch: classes)
         filterbank = staticmethod(lambda batch: fbank)
 
-    model = write_model(tmp_path / "mean.onnx", ("B", "T", 80), "ReduceMean", axes=[1], keepdims=0)
-    analyzer = Community1(Models.load(standin, model).speaker, "exact").hear_windows
-    _, (embeddings,) = analyzer(Backend(), Batch((Stretch(np.zeros(80_000, np.float32)),)))
-    features, resized = fbank - fbank[:498].mean(axis=0), classes[0, np.arange(998) * 589 // 998]
-    assert embeddings.shape == (3, 80)
-    np.testing.assert_allclose(embeddings[0], features[resized == 1].mean(axis=0), atol=1e-5)
-    np.testing.assert_allclose(embeddings[1], features[resized == 4].mean(axis=0), atol=1e-5)
-    assert np.isnan(embeddings[2]).all()  # fewer than 10 frames
+    path = write_model(tmp_path / "mean.onnx", ("B", "T", 80), "ReduceMean", axes=[1], keepdims=0)
+    batch = Batch((Stretch(np.zeros(80_000, np.float32)),))
+    embeddings = Models.load(standin, path).speaker.embed_segments(
+        Backend(), batch, np.array([100, 300]), np.array([150, 20])
+    )
+    features = fbank - fbank[:498].mean(axis=0)
+    expected = [features[100:250].mean(axis=0), features[300:320].mean(axis=0)]
+    np.testing.assert_allclose(embeddings, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,14 @@ from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.community.plda import Plda
 
 
-@pytest.fixture(params=["plda", "no plda"])
-def arrays(request):
-    """Runs a test for both kinds of speaker model."""
-    return plda_arrays() if request.param == "plda" else None
+@pytest.fixture
+def arrays():
+    return plda_arrays()
 
 
 @pytest.fixture
 def plda(arrays):
-    return arrays and Plda(arrays)
+    return Plda(arrays)
 
 
 @pytest.fixture

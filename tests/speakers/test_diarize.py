@@ -20,7 +20,7 @@ ANY = SpeakerCount()
 
 
 def assert_plain(analysis, arrays):
-    result = assign(analysis, arrays and Plda(arrays), ANY)
+    result = assign(analysis, Plda(arrays), ANY)
     turns, exclusive, embeddings = plain_assign(analysis, arrays)
     assert (result.turns, result.exclusive_turns) == (turns, exclusive)
     np.testing.assert_allclose(result.embeddings, embeddings, atol=1e-4)
@@ -43,12 +43,30 @@ def test_excerpts_of_real_recordings_give_the_plain_result(golden, real_arrays, 
         part = slice(start := random.integers(len(whole.segmentation) - windows), start + windows)
         analysis = Analysis(whole.segmentation[part], whole.embeddings[part], windows + 8.5)
         assert_plain(analysis, real_arrays)
-        assert_plain(analysis, None)
 
 
 @pytest.mark.parametrize("voices", ["repeated", "same", "new"])
 def test_half_an_hour_of_real_embeddings_gives_the_plain_result(long_analysis, real_arrays, voices):
     assert_plain(long_analysis(1800, voices), real_arrays)
+
+
+@pytest.mark.parametrize(("cosine", "distance"), [(0.82, 0.6), (0.5, 1.0), (-1, 2.0)])
+def test_a_threshold_is_the_cosine_at_which_the_linkage_is_cut(
+    golden, real_arrays, cosine, distance
+):
+    analysis = golden("seven_speakers_10min")
+    turns, _, _ = plain_assign(analysis, real_arrays, distance)
+    assert assign(analysis, Plda(real_arrays), ANY, cosine).turns == turns
+
+
+def test_confidence_is_lowest_where_the_speaker_is_in_doubt(plda):
+    analysis = analysis_of([*conversation(100, 2), (112, 113.5, 2)], 130)
+    voices = assign(analysis, plda, ANY).embeddings
+    analysis.embeddings[101:] = voices.mean(axis=0)
+    result = assign(analysis, plda, ANY)
+    for *clear, between in result.turns, result.exclusive_turns:
+        assert 0 < between.confidence < 0.6
+        assert all(0.9 < turn.confidence <= 1 for turn in clear)
 
 
 def test_made_up_conversations_give_the_plain_result(arrays):
@@ -168,5 +186,5 @@ def test_clustering_does_not_import_scipy():
 def test_a_longer_step_keeps_the_speakers(golden, real_arrays):
     whole = golden("seven_speakers_10min")
     halved = Analysis(whole.segmentation[::2], whole.embeddings[::2], whole.duration, step_s=2)
-    for plda in Plda(real_arrays), None:
-        assert len(assign(halved, plda, ANY).speakers) >= len(assign(whole, plda, ANY).speakers)
+    plda = Plda(real_arrays)
+    assert len(assign(halved, plda, ANY).speakers) >= len(assign(whole, plda, ANY).speakers)

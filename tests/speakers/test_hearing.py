@@ -75,8 +75,3 @@ def test_silence_needs_no_resnet(standin):
     batch = Batch((Stretch(np.zeros(5, np.float32)),))
     _, embeddings = Community1(Models.load(standin).speaker, "exact").hear_windows(backend, batch)
     assert embeddings.shape == (1, 3, 256) and np.isnan(embeddings).all()
-
-
-def test_fast_mode_skips_windows_only_with_a_custom_model(standin, campplus):
-    assert Community1(Models.load(standin).speaker, "fast").step_s == 1
-    assert Community1(Models.load(standin, campplus).speaker, "fast").step_s == 2

@@ -37,9 +37,8 @@ def assert_off_by_one_is_cheap(analysis, plda):
 
 
 @pytest.mark.parametrize("name", ["seven_speakers_10min", "three_speakers_16min"])
-@pytest.mark.parametrize("with_plda", [True, False])
-def test_a_count_off_by_one_moves_little_real_speech(golden, real_arrays, name, with_plda):
-    assert_off_by_one_is_cheap(golden(name), Plda(real_arrays) if with_plda else None)
+def test_a_count_off_by_one_moves_little_real_speech(golden, real_arrays, name):
+    assert_off_by_one_is_cheap(golden(name), Plda(real_arrays))
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.5])
@@ -54,8 +53,7 @@ def test_a_count_off_by_one_moves_little_of_two_long_monologues(plda):
 @pytest.mark.parametrize("name", ["sample", "dialogue_4min"])
 def test_real_recordings_give_the_number_asked_for(golden, real_arrays, name):
     for speakers in range(1, 11):
-        for plda in Plda(real_arrays), None:
-            assert_has(assign(golden(name), plda, SpeakerCount(speakers)), speakers)
+        assert_has(assign(golden(name), Plda(real_arrays), SpeakerCount(speakers)), speakers)
 
 
 @pytest.mark.parametrize(("seconds", "seed"), [(1800, 0), (3600, 1)])
@@ -95,6 +93,24 @@ def test_one_speaker_has_all_the_speech_and_no_overlap(plda):
     result = assign(analysis, plda, SpeakerCount(1))
     expected = [(0, 40, "SPEAKER_00"), (45, 60, "SPEAKER_00")]
     assert result.turns == result.exclusive_turns == [pytest.approx(t, abs=0.1) for t in expected]
+
+
+@pytest.mark.parametrize("name", ["sample", "dialogue_4min", "three_speakers_16min"])
+def test_a_right_count_parts_people_who_were_merged(golden, real_arrays, caplog, name):
+    analysis, plda = golden(name), Plda(real_arrays)
+    apart = assign(analysis, plda, ANY)
+    assert der(apart.turns, assign(analysis, plda, ANY, threshold=-1).turns) > 0.1
+    result = assign(analysis, plda, SpeakerCount(len(apart.speakers)), threshold=-1)
+    assert der(apart.turns, result.turns) < 0.05
+    assert not caplog.records
+
+
+def test_a_count_that_no_split_supports_costs_one_short_turn_and_warns(plda, caplog):
+    turns = [(0, 9, 0), (10, 19, 1), (20, 29, 0), (30, 33, 1), (34, 43, 0), (44, 53, 1)]
+    result = assign(analysis_of(turns, 55), plda, SpeakerCount(3))
+    assert [turn.speaker[-1] for turn in result.exclusive_turns] == list("010201")
+    assert (result.turns[3].confidence, result.embeddings[2].any()) == (0, False)
+    assert "the audio does not support more than 2" in caplog.text
 
 
 def test_a_right_count_finds_someone_who_says_a_few_words(plda):

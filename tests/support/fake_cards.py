@@ -18,7 +18,13 @@ RATE = 16_000
 VOICES = 10
 KILLER = 9  # the voice that `faulting_on_killers` cannot bear
 PATIENCE_S = 30  # only a failing test waits so long
-MODELS = SimpleNamespace(names={}, speaker=SimpleNamespace(plda=None, size=VOICES, digest="fake"))
+_PLDA = {  # puts the voices far apart
+    "lda": np.eye(VOICES),
+    "tr": 30 * np.eye(VOICES),
+    "psi": np.full(VOICES, 900.0),
+    **dict.fromkeys(("mean1", "mean2", "mu"), np.zeros(VOICES)),
+}
+MODELS = SimpleNamespace(names={}, speaker=SimpleNamespace(plda=_PLDA, size=VOICES, digest="fake"))
 
 _FRAME_CENTRES = np.arange(589) * 270 + 495
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 STEP_S, CENTRE_S = 0.016875, 0.03096875
 
 
-def plain_assign(analysis, plda_arrays):
+def plain_assign(analysis, plda_arrays, distance=0.6):
     """The turns, the exclusive turns and the speakers' embeddings."""
     segmentation, embeddings = analysis.segmentation.astype(int), analysis.embeddings.astype(float)
     heard = segmentation.any(axis=1) & np.isfinite(embeddings).all(axis=2)
@@ -18,10 +18,8 @@ def plain_assign(analysis, plda_arrays):
     training = embeddings[heard & (alone >= 0.2 * 589)]
     if len(training) < 2:
         centroids = embeddings[heard].mean(axis=0, keepdims=True)
-    elif plda_arrays is None:
-        centroids = _large_clusters(training, analysis.step_s)
     else:
-        labels = scipy_labels(_unit(training), 0.6)
+        labels = scipy_labels(_unit(training), distance)
         centroids = _vbx(training, labels, plda_arrays, analysis.step_s)
 
     frames = round(((len(heard) - 1) * analysis.step_s + 10) / STEP_S) + 1
@@ -33,12 +31,8 @@ def plain_assign(analysis, plda_arrays):
         covering[start : start + 589] += 1
         local = np.flatnonzero(heard[window])
         distances = cdist(embeddings[window, local], centroids, "cosine")
-        speakers = distances.argmin(axis=1)
-        if plda_arrays is not None:
-            matched, speakers = linear_sum_assignment(distances)
-            local = local[matched]
-        for speaker in set(speakers):
-            votes[start : start + 589, speaker] += activity[:, local[speakers == speaker]].any(1)
+        matched, speakers = linear_sum_assignment(distances)
+        votes[start : start + 589, speakers] += activity[:, local[matched]]
 
     count = np.rint(speaking / np.maximum(covering, 1))[:, None]
     rank = np.argsort(np.argsort(-votes, axis=1, kind="stable"), axis=1)
@@ -85,19 +79,6 @@ def _vbx(embeddings, labels, plda, step_s):
 
 def _unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def _means(vectors, labels):
-    return np.array([vectors[labels == label].mean(axis=0) for label in np.unique(labels)])
-
-
-def _large_clusters(embeddings, step_s):
-    labels = scipy_labels(_unit(embeddings), 0.7045654963945799)
-    large = np.bincount(labels) >= min(12 / step_s, max(1, round(len(labels) / 10)))
-    if not large.any():
-        return embeddings.mean(axis=0, keepdims=True)
-    centres = _means(_unit(embeddings), labels)
-    return _means(embeddings, cdist(centres, centres[large], "cosine").argmin(axis=1)[labels])
 
 
 def _turns(speaks, duration):

@@ -14,26 +14,21 @@ from speakrs_py.speakers.community.vbx import vbx
 from speakrs_py.speakers.products import nearest, sums_by_label, unit
 
 THRESHOLD = 0.82  # the cosine at which the linkage is cut: pyannote's distance of 0.6
-DISTANCE_WITHOUT_PLDA = 0.7045654963945799
-LARGE_CLUSTER = 12  # embeddings, at a step of 1 s
 
 LONG_S = 3600  # up to here the speakers are pyannote's
 PART_S = 1800
 ONE_PERSON = 0.7  # a cosine between centroids. Two people reach 0.52, and one's mostly pass 0.8
-# In every few parts, some odd utterance founds a speaker. A real one talks for this long
-BRIEF_S = 12  # in one part,
-SCATTERED_S = 2  # or on average over all of them.
+# In every few parts, some odd utterance founds a speaker. A real one talks for any of these:
+IN_ONE_PART_S, PER_PART_S, IN_ALL_S = 12, 3, 40
 
 
 def find_speakers(
-    voices: LocalSpeakers, plda: Plda | None, analysis: Analysis, threshold: float | None
+    voices: LocalSpeakers, plda: Plda, analysis: Analysis, threshold: float | None
 ) -> np.ndarray:
     """[speakers, size] centroids, at least one. `threshold` is a cosine."""
     training, step_s = voices.embeddings[voices.training], analysis.step_s
     if len(training) < 2:
         return voices.embeddings.sum(axis=0, keepdims=True) / max(len(voices.embeddings), 1)
-    if plda is None:
-        return _large_clusters(training, agglomerate(unit(training), DISTANCE_WITHOUT_PLDA), step_s)
     distance = _distance(THRESHOLD if threshold is None else threshold)
 
     def speakers_in(embeddings: np.ndarray) -> np.ndarray:
@@ -61,8 +56,8 @@ def _people(centroids: np.ndarray, seconds: np.ndarray, parts: int) -> np.ndarra
     centroids, seconds = centroids[seconds > 0], seconds[seconds > 0]
     person = cut(Clusters(unit(centroids), seconds), _distance(ONE_PERSON))
     total_s = np.bincount(person, seconds)
-    real = total_s >= min(SCATTERED_S * parts, total_s.max())
-    real[person[seconds >= BRIEF_S]] = True
+    real = total_s >= min(PER_PART_S * parts, IN_ALL_S, total_s.max())
+    real[person[seconds >= IN_ONE_PART_S]] = True
     means = sums_by_label(centroids * seconds[:, None], person) / total_s[:, None]
     return means[real].astype(np.float32)
 
@@ -70,13 +65,3 @@ def _people(centroids: np.ndarray, seconds: np.ndarray, parts: int) -> np.ndarra
 def _distance(cosine: float) -> float:
     """Between vectors of length 1. Rounded, so that 0.82 is 0.6 exactly."""
     return round(math.sqrt(2 - 2 * cosine), 12)
-
-
-def _large_clusters(embeddings: np.ndarray, labels: np.ndarray, step_s: int) -> np.ndarray:
-    """Their centroids, once each has taken in the small clusters nearest to it."""
-    large = np.bincount(labels) >= min(LARGE_CLUSTER / step_s, max(1, round(len(labels) / 10)))
-    if not large.any():
-        return embeddings.mean(axis=0, keepdims=True)
-    centres = sums_by_label(unit(embeddings), labels)
-    labels = np.where(large, np.cumsum(large) - 1, nearest(centres, centres[large]))[labels]
-    return sums_by_label(embeddings, labels) / np.bincount(labels).astype(np.float32)[:, None]

@@ -15,17 +15,16 @@ DOUBT = 0.1  # the lead in cosine that gives odds of e to 1
 _CHOICES = np.array(list(itertools.product(range(LOCAL_SPEAKERS), repeat=LOCAL_SPEAKERS)))
 
 
-def match(voices: LocalSpeakers, centroids: np.ndarray, *, distinct: bool) -> np.ndarray:
-    """[windows, 3]: each local speaker's centroid, for the largest total cosine in each window."""
+def match(voices: LocalSpeakers, centroids: np.ndarray) -> np.ndarray:
+    """[windows, 3]: distinct centroids for a window's local speakers, by total cosine."""
     speaker_of = np.full(voices.heard.shape, UNASSIGNED)
     speaker_of[voices.heard] = nearest(voices.embeddings, centroids)
-    if distinct:
-        contested = np.flatnonzero(_clash(speaker_of))
-        for tile in tiles(len(contested), LOCAL_SPEAKERS * len(centroids)):
-            windows = contested[tile]
-            heard = voices.heard[windows]
-            cosines = inner(unit(voices.embeddings[voices.index[windows][heard]]), unit(centroids))
-            speaker_of[windows] = _best_distinct(cosines, heard)
+    contested = np.flatnonzero(_clash(speaker_of))
+    for tile in tiles(len(contested), LOCAL_SPEAKERS * len(centroids)):
+        windows = contested[tile]
+        heard = voices.heard[windows]
+        cosines = inner(unit(voices.embeddings[voices.index[windows][heard]]), unit(centroids))
+        speaker_of[windows] = _best_distinct(cosines, heard)
     return speaker_of
 
 

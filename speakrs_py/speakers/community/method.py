@@ -6,8 +6,8 @@ import numpy as np
 
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend
+from speakrs_py.models.resnet import TRUNK_FRAMES, Resnet34
 from speakrs_py.models.segmentation import FRAMES, LOCAL_SPEAKERS, POWERSET
-from speakrs_py.models.speaker import SpeakerModel
 from speakrs_py.result import Diarization
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.community.assignment import assign
@@ -23,15 +23,16 @@ Heard = tuple[np.ndarray, np.ndarray]
 
 
 class Community1:
-    """Implements `Method`. On the ResNet34 it has no loop over windows: a GPU waits for it."""
+    """Implements `Method`. It has no loop over windows: a GPU waits for it."""
+
+    step_s = 1
 
     def __init__(
-        self, model: SpeakerModel, mode: str = "exact", threshold: float | None = None
+        self, model: Resnet34, mode: str = "exact", threshold: float | None = None
     ) -> None:
         self._threshold = threshold
         self._model, self._size, self._fast = model, model.size, mode == "fast"
-        self._plda = None if model.plda is None else Plda(model.plda)
-        self.step_s = model.fast_step_s if self._fast else 1
+        self._plda = Plda(model.plda)
 
     def hear(self, backend: Backend, batch: Batch) -> list[Heard]:
         return list(zip(*map(batch.by_stretch, self.hear_windows(backend, batch)), strict=True))
@@ -49,7 +50,7 @@ class Community1:
         embeddings = np.full((*active.shape, self._size), np.nan, np.float32)
         windows = np.flatnonzero(active.any(axis=1))
         if len(windows):
-            masks = speaker_masks(bits[windows], self._model.mask_frames)
+            masks = speaker_masks(bits[windows], TRUNK_FRAMES)
             embeddings[windows] = self._model.embed_windows(
                 backend, batch, windows, masks, self._fast
             )

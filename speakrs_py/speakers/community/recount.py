@@ -44,11 +44,10 @@ class Evidence:
 
     voices: LocalSpeakers
     timeline: Timeline
-    distinct: bool
 
     def answer(self, centroids: np.ndarray, speaker_of: np.ndarray | None = None) -> Answer:
         if speaker_of is None:
-            speaker_of = match(self.voices, centroids, distinct=self.distinct)
+            speaker_of = match(self.voices, centroids)
         speech = self.timeline.speech(speaker_of, sureness(self.voices, centroids, speaker_of))
         lengths_s = self.timeline.lengths_s[speech.interval]
         seconds = np.bincount(speech.speaker, lengths_s, len(centroids) + LOCAL_SPEAKERS - 1)
