@@ -19,7 +19,7 @@ from speakrs_py.audio.spare_cores import ahead
 _NOT_AUDIO = "not a recording in any known format, or too damaged to open"
 _TRIED = 8  # frames
 _CUT_S = 0.5  # encoders pad by less
-_OVERRUN_S = 600  # so far past its expected end, a file's length is in doubt
+_OVERRUN_S = 600  # so far past its end, or after so much pause, a file's length is in doubt
 # PyAV 18 refuses a file whose tags are not UTF-8 unless told otherwise. 19 has no such option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
@@ -105,13 +105,15 @@ class FfmpegDecoder:
         self, frames: Iterable[av.AudioFrame], stream: av.AudioStream
     ) -> Iterator[av.AudioFrame]:
         """Fills pauses with silence, so that turns match what a player shows."""
-        clock, doubt_s = TrackClock(stream), (self.expected_s or 0) + _OVERRUN_S
+        clock, expected_s, counted = TrackClock(stream), self.expected_s or 0, False
         known_warnings, missing_s = len(self.warnings), 0.0
         for index, frame in enumerate(frames):
             pause_s = clock.advance(frame.time, frame.samples / frame.rate)
-            if clock.elapsed_s > doubt_s:
+            if not counted and (
+                clock.elapsed_s - expected_s > _OVERRUN_S or missing_s + pause_s > _OVERRUN_S
+            ):
                 check_length(self._counted_s() or 0)
-                doubt_s = np.inf
+                counted = True
             if pause_s:
                 missing_s += pause_s if index else 0
                 yield from silence(pause_s, frame)

@@ -12,10 +12,10 @@ import numpy as np
 from speakrs_py.audio.blocks import as_floats
 from speakrs_py.audio.decoder import TICKS_PER_S
 from speakrs_py.audio.ticks import (
-    Passage,
+    Excerpt,
     amplified,
+    excerpts,
     lasting,
-    passages,
     sounding,
     speech_level,
     spread,
@@ -40,22 +40,22 @@ _SPIKES = 64  # so few samples of a block say nothing about its scale
 
 def leveled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     gain, loudest, offset = 1.0, 0.0, None
-    for passage in passages((block[:, None] for block in _unit_scaled(blocks)), rate):
-        words = lasting(passage.levels[:, 0], _WORD_TICKS)
+    for excerpt in excerpts((block[:, None] for block in _unit_scaled(blocks)), rate):
+        words = lasting(excerpt.levels[:, 0], _WORD_TICKS)
         loudest = max(loudest, words.max())
         if offset is None:
-            offset = float(passage.blocks[0].mean())
+            offset = float(excerpt.blocks[0].mean())
             offset = offset if abs(offset) > max(np.sqrt(np.mean(words**2)), _LEAST_OFFSET) else 0
-        gains = _gains(passage, words, loudest, gain)
-        for block, ticks in passage.due_blocks():
+        gains = _gains(excerpt, words, loudest, gain)
+        for block, ticks in excerpt.due_blocks():
             samples = block[:, 0] - offset if offset else block[:, 0]
-            yield amplified(samples, gains[ticks], passage.tick_frames, _USUAL)
+            yield amplified(samples, gains[ticks], excerpt.tick_frames, _USUAL)
             gain = gains[ticks][-1]
 
 
-def _gains(passage: Passage, words: np.ndarray, loudest: float, gain: float) -> np.ndarray:
+def _gains(excerpt: Excerpt, words: np.ndarray, loudest: float, gain: float) -> np.ndarray:
     """For each tick. `gain` is that of the tick before, and `loudest` the loudest word so far."""
-    levels = passage.levels[:, 0]
+    levels = excerpt.levels[:, 0]
     gains = np.ones(len(levels))
     if gain > 1:
         _raise(gains, levels, slice(0, 1), gain)
@@ -73,7 +73,7 @@ def _gains(passage: Passage, words: np.ndarray, loudest: float, gain: float) -> 
             < (2 * _QUIET if all_quiet else quiet)
         ):
             continue
-        if passage.has_voice(0, ticks, *(_ANY_VOICE if all_quiet else _TALK)):
+        if excerpt.has_voice(0, ticks, *(_ANY_VOICE if all_quiet else _TALK)):
             if gain == 1 or not _USUAL / 4 < gain * level < _USUAL * 1.5:
                 gain = min(2 ** math.floor(math.log2(_USUAL / level)), _MAX_GAIN)
             _raise(gains, levels, slice(start, end), gain)

@@ -78,4 +78,6 @@ def _copy(stream: Any, cleanup: ExitStack) -> io.FileIO:
         copy.flush()
     except Exception as error:  # a download or an archive raises errors of its own
         raise Unreadable(f"the stream cannot be copied to a temporary file: {error}") from error
-    return io.FileIO(copy.fileno(), closefd=False)
+    file = io.FileIO(copy.fileno(), closefd=False)
+    file.name = "audio" + Path(names(stream)[1]).suffix  # all that tells a format with no header
+    return file

@@ -40,6 +40,7 @@ _HEADER_BYTES = 64
 _MPEG_FRAME = re.compile(rb"\xff[\xe0-\xff]")
 _TAG_HEAD_BYTES = 10
 _SEARCH_BYTES = 2**18
+_MOST_SEARCHED = 2**28  # bytes, so that a huge file starts, or is refused, without delay
 _FARTHEST = 2**62
 
 _KEYS = np.array([int.from_bytes(key, "little") for key, _, _ in _HEADERS])
@@ -105,7 +106,7 @@ def recordings_in(rest: FileSpan, first_end: Callable[[FileSpan], int]) -> Itera
 
 def next_header(span: FileSpan, after: int) -> int:
     """Where the first starts that is not before `after`, or else the span's end."""
-    for start in range(after, span.size, _SEARCH_BYTES):
+    for start in range(after, min(span.size, after + _MOST_SEARCHED), _SEARCH_BYTES):
         stop_if_abandoned()
         data = span.at(start, _SEARCH_BYTES + 2 * _HEADER_BYTES)
         for place in _candidates(data):
@@ -114,14 +115,15 @@ def next_header(span: FileSpan, after: int) -> int:
     return span.size
 
 
-def _candidates(data: bytes) -> list[int]:
-    """Ten times faster than a search with the pattern."""
+def _candidates(data: bytes) -> Iterator[int]:
+    """In order. Much faster than a search with the pattern."""
+    yield 0
     pairs = 2 * np.flatnonzero(_PAIRS.take(np.frombuffer(data, "<u2", len(data) // 2)))
     places = np.concatenate([pairs - 1, pairs])
     triples = np.frombuffer(data, np.uint8).take(places[:, None] + range(3), mode="clip")
     hits, keys = np.nonzero((triples @ (1, 2**8, 2**16))[:, None] == _KEYS)
     starts = (int(places[hit]) - _HEADERS[key][1] for hit, key in zip(hits, keys, strict=True))
-    return sorted(start for start in starts if start >= 0)
+    yield from sorted(start for start in starts if start > 0)
 
 
 def _opens_a_recording(span: FileSpan) -> bool:

@@ -25,8 +25,8 @@ _TRIED_TICKS = 4 * TICKS_PER_S
 
 
 @dataclass(frozen=True, eq=False)
-class Passage:
-    """The blocks in hand. The first `due` go on, and the others come again in the next passage.
+class Excerpt:
+    """The blocks in hand. The first `due` go on, and the others come again in the next excerpt.
 
     blocks: each [frames, channels].
     levels: [ticks, channels], the standard deviation of each tick of all the blocks.
@@ -64,24 +64,24 @@ class Passage:
         return int(voiced.sum()) >= max(seconds * TICKS_PER_S, share * len(ticks))
 
 
-def passages(blocks: Iterable[np.ndarray], rate: int) -> Iterator[Passage]:
+def excerpts(blocks: Iterable[np.ndarray], rate: int) -> Iterator[Excerpt]:
     size = tick_frames(rate)
     held: list[np.ndarray] = []
     levels: list[np.ndarray] = []
 
-    def passage(due: int) -> Passage:
+    def excerpt(due: int) -> Excerpt:
         starts = list(accumulate(map(len, levels), initial=0))
-        return Passage(held.copy(), np.concatenate(levels), starts, due, size)
+        return Excerpt(held.copy(), np.concatenate(levels), starts, due, size)
 
     for block in blocks:
         held.append(block)
         levels.append(_levels(block, size))
         half = len(held) // 2
         if half * len(levels[0]) >= _AHEAD_TICKS or len(held) == _MOST_BLOCKS:
-            yield passage(half)
+            yield excerpt(half)
             del held[:half], levels[:half]
     if held:
-        yield passage(len(held))
+        yield excerpt(len(held))
 
 
 def _levels(block: np.ndarray, size: int) -> np.ndarray:

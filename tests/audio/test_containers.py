@@ -12,6 +12,7 @@ from speakrs_py.errors import AudioError, UsageError
 FORMS = EXACT | LOSSY
 FORMS |= {
     "wav": saved,
+    "m4a": lambda x: encoded(x, "ipod", "aac"),
     "mka": lambda x: encoded(x, "matroska", "flac"),
     "flac in ogg": lambda x: encoded(x, "ogg", "flac"),
     "tagged mp3": lambda x: encoded(x, "mp3", "libmp3lame"),
@@ -52,7 +53,7 @@ def test_files_joined_end_to_end_give_each_one_s_samples(kind, words, caplog):
         samples = np.concatenate(list(audio.pieces()))
         assert audio.expected_s == pytest.approx(4, abs=0.3)
     assert len(samples) == len(expected)
-    assert snr_db(expected, samples) > (40 if kind in ("m4a", "piped webm") else 200)  # resampled
+    assert snr_db(expected, samples) > (40 if kind == "piped webm" else 200)  # resampled
     assert not caplog.records
 
 

@@ -139,13 +139,18 @@ def test_split_gives_speech_to_the_channel_that_hears_it_best(bleed, listeners, 
     np.testing.assert_allclose(levels, np.eye(*levels.shape) * spoken(call).max(1)[:, None], 0.03)
 
 
+def test_split_keeps_a_speaker_on_their_own_channel_though_it_is_turned_far_down(call):
+    channels = split((floor((call + 0.1 * call[:, ::-1]) * [1, 0.04]), RATE))
+    np.testing.assert_array_equal(spoken(channels) > 0, np.eye(2))
+
+
 @pytest.mark.parametrize("gains", [(1, 1), (1, -1), (0.7, 1), (1, 0.97), (0.2, 1), (1, 1, 1, 1)])
 def test_split_keeps_the_same_sound_on_one_channel_only(gains, speech):
     copies = [gain * np.roll(np.tile(speech, 4), 9 * c) for c, gain in enumerate(gains)]
     channels = split((floor(np.stack(copies, 1)), RATE))
     [kept] = np.flatnonzero(channels.any(axis=0))
     assert abs(gains[kept]) > 0.9
-    assert snr_db(copies[kept], channels[:, kept]) > 30
+    assert snr_db(copies[kept], channels[:, kept]) > 60
 
 
 def test_split_keeps_two_who_talk_at_once_throughout(speech):

@@ -45,6 +45,12 @@ def test_a_file_object_is_read_from_its_start_and_left_open(speech):
     assert not file.closed
 
 
+def test_a_format_with_no_header_is_known_by_the_name_of_a_file_object_too(speech, tmp_path):
+    (path := tmp_path / "call.g722").write_bytes(encoded(speech, "g722", "g722"))
+    with path.open("rb") as file:
+        assert len(decoded(file)) == len(decoded(path)) == len(speech)
+
+
 def test_a_wrapper_s_bytes_are_read_and_not_its_descriptor_s(speech, tmp_path):
     (path := tmp_path / "a.gz").write_bytes(gzip.compress(saved(speech), 1))
     with gzip.open(path) as file:
