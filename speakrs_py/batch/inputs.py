@@ -49,7 +49,7 @@ def find_inputs(arguments: Iterable[str]) -> tuple[list[Input], list[AudioError]
         elif not argument:  # an unset shell variable, which Path would take for "."
             raise UsageError("an input's name is empty")
         elif os.path.isdir(path):  # noqa: PTH112, as Path.is_dir can raise
-            found += _search(path)
+            found += search(path, EXTENSIONS, "a recording")
         else:
             found.append(_input(path, path.stem))
     unique: dict[object, Input] = {}
@@ -81,7 +81,8 @@ def _told_apart(inputs: Collection[Input]) -> Iterator[Input]:
         yield replace(item, name=name)
 
 
-def _search(folder: Path) -> list[Input | AudioError]:
+def search(folder: Path, extensions: Collection[str], kind: str) -> list[Input | AudioError]:
+    """The files of one kind in a folder and below it, but for hidden ones."""
     found: list[Input | AudioError] = []
     for parent, folders, files in os.walk(
         folder, onerror=lambda error: found.append(_unreadable(error)), followlinks=True
@@ -92,11 +93,11 @@ def _search(folder: Path) -> list[Input | AudioError]:
             continue
         folders[:] = _visible(folders)
         for path in (Path(parent, name) for name in _visible(files)):
-            if path.suffix.lower() in EXTENSIONS:
+            if path.suffix.lower() in extensions:
                 item = _input(path, (place / path.stem).as_posix())
                 if isinstance(item, AudioError) or item.file:  # a pipe may never be written to
                     found.append(item)
-    return found or [AudioError(f"{folder}: no file in this folder has a recording's extension")]
+    return found or [AudioError(f"{folder}: no file in this folder has {kind}'s extension")]
 
 
 def _visible(names: list[str]) -> list[str]:

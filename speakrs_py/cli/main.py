@@ -1,8 +1,10 @@
 """The `speakrs-py` command."""
 
+from speakrs_py.cli.clips import clips
 from speakrs_py.cli.common import Version, new_app, reporting
 from speakrs_py.cli.enroll import enroll
 from speakrs_py.cli.info import info
+from speakrs_py.cli.link import link
 from speakrs_py.cli.models import models
 from speakrs_py.cli.render import render
 from speakrs_py.cli.score import score
@@ -20,6 +22,8 @@ def main(version: Version = False) -> None:
 for command in (
     render,
     enroll,
+    link,
+    clips,
     score,
     models,
     info,
