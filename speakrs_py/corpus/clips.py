@@ -53,7 +53,7 @@ def write_clips(
             lines, kept_s = {}, 0.0
             for excerpt in excerpts(result, recording, limits):
                 # No two start together, so no two share a name.
-                name = f"{excerpt.start_ms:08}-{_safe(excerpt.turn.speaker)}.wav"
+                name = f"{excerpt.start_ms:08}-{_safe(excerpt.speaker)}.wav"
                 Path(staging, name).write_bytes(written.add(_wav(excerpt.samples)))
                 lines[name] = written.add(_line(excerpt, audio.name, folder.name, name))
                 kept_s += len(excerpt.samples) / SAMPLE_RATE
@@ -97,8 +97,11 @@ def _wav(samples: np.ndarray) -> bytes:
 
 
 def _line(excerpt: Excerpt, recording: str, folder: str, name: str) -> bytes:
-    """In ASCII, since NeMo reads a manifest in the machine's own encoding."""
-    speaker, length_ms = excerpt.turn.speaker, len(excerpt.samples) // PER_MS
+    """In ASCII, since NeMo reads a manifest in the machine's own encoding.
+
+    No field is ever null: `datasets` takes each one's type from the first lines.
+    """
+    speaker, length_ms = excerpt.speaker, len(excerpt.samples) // PER_MS
     fields = {
         "audio_filepath": f"{folder}/{name}",
         "file_name": f"{folder}/{name}",
@@ -110,7 +113,6 @@ def _line(excerpt: Excerpt, recording: str, folder: str, name: str) -> bytes:
         "recording": one_line(recording),
         "start": excerpt.start_ms / 1000,
         "end": (excerpt.start_ms + length_ms) / 1000,
-        "confidence": excerpt.turn.confidence,
     }
     return json.dumps(fields).encode()
 

@@ -38,7 +38,7 @@ class ClipLimits:
 
 
 class Excerpt(NamedTuple):
-    turn: Turn  # that it is a part of
+    speaker: str
     start_ms: int
     samples: np.ndarray
     text: str
@@ -62,7 +62,7 @@ def excerpts(result: Diarization, recording: Recording, limits: ClipLimits) -> I
                 length = _best_cut(samples, lengths, words, start)
             words = script.words(turn.speaker, start, start + length)
             text = "".join(word.text for word in words).strip()
-            yield Excerpt(turn, start, samples[: length * PER_MS], text)
+            yield Excerpt(turn.speaker, start, samples[: length * PER_MS], text)
             start += length
     tape.finish()
 

@@ -45,7 +45,8 @@ class _People:
     def __init__(
         self, voices: np.ndarray, recordings: Sequence[int], names: Sequence[str | None]
     ) -> None:
-        self.sums, self.sizes = voices.copy(), voices.any(axis=1).astype(np.float32)
+        self.sums = voices.copy()
+        self.sizes: np.ndarray = np.count_nonzero(voices, axis=1).clip(max=1).astype(np.float32)
         self._recordings = [{recording} for recording in recordings]
         self._named = [name is not None for name in names]
         self._parents = list(range(len(voices)))

@@ -49,10 +49,10 @@ def rows(*fields):
 def test_a_clip_holds_the_samples_of_one_speaker_alone():
     save([(1, 6, "Zoë"), (3, 3.5, "B", 0.1), (5.5, 9, "SPEAKER_00", 0.9), (10, 10.9, "B")])
     assert clips().exit_code == 0
-    assert rows("start", "end", "duration", "speaker", "confidence", "text") == [
-        (1, 3, 2, "Zoë", None, ""),
-        (3.5, 5.5, 2, "Zoë", None, ""),
-        (6, 9, 3, "SPEAKER_00", 0.9, ""),
+    assert rows("start", "end", "duration", "speaker", "text") == [
+        (1, 3, 2, "Zoë", ""),
+        (3.5, 5.5, 2, "Zoë", ""),
+        (6, 9, 3, "SPEAKER_00", ""),
     ]
     assert Path("out/metadata.jsonl").read_bytes().isascii()
     for row in rows():
