@@ -25,7 +25,7 @@ class Leak(NamedTuple):
 
 
 class Echoes:
-    """For one pass. Remembers each leak through excerpts in which its source says too little."""
+    """For one pass. Remembers each leak through outlooks in which its source says too little."""
 
     def __init__(self) -> None:
         self._leaks: dict[tuple[int, int], Leak] = {}

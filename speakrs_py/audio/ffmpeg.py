@@ -134,8 +134,9 @@ def own_bytes(span: FileSpan) -> int:
         stream = _sound(container, None)
         if promised_s(stream) and container_kind(container) in ("mov", "matroska"):
             container.seek(max(0, (container.duration or 0) - av.time_base))
-        packet = next(container.demux(stream), None)
-        return (packet and packet.pos) or 0
+        for packet in container.demux(stream):
+            # An MP3's header is a frame, which another container may hold as its first packet.
+            return (packet.pos or 0) + (0 if container_kind(container) == "mp3" else packet.size)
     return 0
 
 

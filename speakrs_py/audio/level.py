@@ -12,10 +12,10 @@ import numpy as np
 from speakrs_py.audio.blocks import as_floats
 from speakrs_py.audio.decoder import TICKS_PER_S
 from speakrs_py.audio.ticks import (
-    Excerpt,
+    Outlook,
     amplified,
-    excerpts,
     lasting,
+    outlooks,
     sounding,
     speech_level,
     spread,
@@ -23,12 +23,12 @@ from speakrs_py.audio.ticks import (
 
 # Below _QUIET, the epsilon of the segmentation network's first normalization outweighs the speech.
 _QUIET = 0.01
-_FAINT = 0.003
-_FAR_BELOW = 16
+_FAINT, _FAR_BELOW = 0.003, 16  # a quiet part is under this, or so far under the loudest word
 _USUAL = 0.1
-_LOUD = 0.25
+_LOUD = 0.25  # once raised
 _MAX_GAIN = 2**12
 _WORD_TICKS = 5
+_BANG_TICKS = 20
 _PART_TICKS = 3 * TICKS_PER_S
 _ANY_VOICE, _TALK = (0.1, 0), (0.8, 0.27)  # with a pitch: seconds, and a share of the sound
 _LEAST_OFFSET = 0.002
@@ -40,22 +40,22 @@ _SPIKES = 64  # so few samples of a block say nothing about its scale
 
 def leveled(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     gain, loudest, offset = 1.0, 0.0, None
-    for excerpt in excerpts((block[:, None] for block in _unit_scaled(blocks)), rate):
-        words = lasting(excerpt.levels[:, 0], _WORD_TICKS)
+    for outlook in outlooks((block[:, None] for block in _unit_scaled(blocks)), rate):
+        words = lasting(outlook.levels[:, 0], _WORD_TICKS)
         loudest = max(loudest, words.max())
         if offset is None:
-            offset = float(excerpt.blocks[0].mean())
+            offset = float(outlook.blocks[0].mean())
             offset = offset if abs(offset) > max(np.sqrt(np.mean(words**2)), _LEAST_OFFSET) else 0
-        gains = _gains(excerpt, words, loudest, gain)
-        for block, ticks in excerpt.due_blocks():
+        gains = _gains(outlook, words, loudest, gain)
+        for block, ticks in outlook.due_blocks():
             samples = block[:, 0] - offset if offset else block[:, 0]
-            yield amplified(samples, gains[ticks], excerpt.tick_frames, _USUAL)
+            yield amplified(samples, gains[ticks], outlook.tick_frames, _USUAL)
             gain = gains[ticks][-1]
 
 
-def _gains(excerpt: Excerpt, words: np.ndarray, loudest: float, gain: float) -> np.ndarray:
+def _gains(outlook: Outlook, words: np.ndarray, loudest: float, gain: float) -> np.ndarray:
     """For each tick. `gain` is that of the tick before, and `loudest` the loudest word so far."""
-    levels = excerpt.levels[:, 0]
+    levels = outlook.levels[:, 0]
     gains = np.ones(len(levels))
     if gain > 1:
         _raise(gains, levels, slice(0, 1), gain)
@@ -67,13 +67,9 @@ def _gains(excerpt: Excerpt, words: np.ndarray, loudest: float, gain: float) -> 
     for start, end in edges[all_quiet | (edges[:, 1] - edges[:, 0] >= _PART_TICKS)]:
         ticks = start + np.flatnonzero(sounding(levels[start:end]))
         level = speech_level(levels[ticks])
-        if (
-            not 0
-            < level * gains[ticks].min(initial=_MAX_GAIN)
-            < (2 * _QUIET if all_quiet else quiet)
-        ):
-            continue
-        if excerpt.has_voice(0, ticks, *(_ANY_VOICE if all_quiet else _TALK)):
+        too_quiet = level and level * gains[ticks].min() < (2 * _QUIET if all_quiet else quiet)
+        if too_quiet and outlook.has_voice(0, ticks, *(_ANY_VOICE if all_quiet else _TALK)):
+            # The gain before is kept while it will do.
             if gain == 1 or not _USUAL / 4 < gain * level < _USUAL * 1.5:
                 gain = min(2 ** math.floor(math.log2(_USUAL / level)), _MAX_GAIN)
             _raise(gains, levels, slice(start, end), gain)
@@ -83,15 +79,10 @@ def _gains(excerpt: Excerpt, words: np.ndarray, loudest: float, gain: float) -> 
 def _raise(gains: np.ndarray, levels: np.ndarray, part: slice, gain: float) -> None:
     """The part and what adjoins it, up to where the gain is too much for longer than a bang."""
     over = levels * gain > _LOUD
-    loud = spread(over, _WORD_TICKS) & (
-        spread(over.astype(int), _PART_TICKS // 2, np.add) >= TICKS_PER_S * 0.8
-    )
-    louder_before = np.cumsum(loud)
-    raised = (
-        ~loud
-        & (louder_before >= louder_before[part][0])
-        & (louder_before <= louder_before[part][-1])
-    )
+    often = spread(over.astype(int), _PART_TICKS // 2, np.add) >= _BANG_TICKS
+    loud = spread(over, _WORD_TICKS) & often
+    run = np.cumsum(loud)  # the same throughout each run of ticks that are not loud
+    raised = ~loud & (run >= run[part][0]) & (run <= run[part][-1])
     gains[raised] = np.maximum(gains[raised], gain)
 
 

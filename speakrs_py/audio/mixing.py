@@ -9,7 +9,7 @@ import numpy as np
 from speakrs_py.audio.blocks import as_floats, full_scale
 from speakrs_py.audio.decoder import Unreadable
 from speakrs_py.audio.echoes import Echoes, whole_words
-from speakrs_py.audio.ticks import Excerpt, amplified, excerpts, sounding, speech_level
+from speakrs_py.audio.ticks import Outlook, amplified, outlooks, sounding, speech_level
 
 _UNLIKE = 3  # levels, of which the networks may miss the lower
 _MAX_GAIN = 2**8
@@ -29,21 +29,21 @@ def finite(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
 def without_echoes(blocks: Iterable[np.ndarray], rate: int, channel: int) -> Iterator[np.ndarray]:
     """One channel. If it hears others too, it is silent but for the sound that is its own."""
     echoes = Echoes()
-    for excerpt in excerpts(blocks, rate):
-        kept = whole_words(echoes.own(excerpt.levels), excerpt.levels)[:, channel]
-        for block, ticks in excerpt.due_blocks():
+    for outlook in outlooks(blocks, rate):
+        kept = whole_words(echoes.own(outlook.levels), outlook.levels)[:, channel]
+        for block, ticks in outlook.due_blocks():
             samples = as_floats(block[:, channel])
             if channel in echoes.found_in:
-                samples = samples * kept[ticks].repeat(excerpt.tick_frames)[: len(samples)]
+                samples = samples * kept[ticks].repeat(outlook.tick_frames)[: len(samples)]
             yield samples
 
 
 def mixed(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     """The mean of the channels that carry sound: inverted ones turned back, quiet voices raised."""
     balance, carrying = Balance(), 0
-    for excerpt in excerpts(blocks, rate):
-        gains, level = balance.gains(excerpt)
-        for block, ticks in excerpt.due_blocks():
+    for outlook in outlooks(blocks, rate):
+        gains, level = balance.gains(outlook)
+        for block, ticks in outlook.due_blocks():
             covariance = _covariance(block[::_STRIDE])
             power = covariance.diagonal()
             # Counted once, so that the level does not jump when a party falls silent.
@@ -51,7 +51,7 @@ def mixed(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
             weight = 1 / (carrying or len(power))
             like = level * weight / full_scale(block)
             channels = (
-                amplified(samples, gain, excerpt.tick_frames, like)
+                amplified(samples, gain, outlook.tick_frames, like)
                 for samples, gain in zip(as_floats(block, weight).T, gains[ticks].T, strict=True)
             )
             yield _signed_sum(channels, _signs(covariance))
@@ -64,9 +64,9 @@ class Balance:
         self._echoes = Echoes()
         self._heard: defaultdict[int, list[float]] = defaultdict(list)  # levels, in order of size
 
-    def gains(self, excerpt: Excerpt) -> tuple[np.ndarray, float]:
+    def gains(self, outlook: Outlook) -> tuple[np.ndarray, float]:
         """[ticks, channels], and the level that they bring speech to."""
-        levels, own = excerpt.levels, sounding(excerpt.levels)
+        levels, own = outlook.levels, sounding(outlook.levels)
         channels = range(levels.shape[1])
         now = [speech_level(levels[own[:, c], c]) for c in channels]
         loudest = max(*now, *map(self._usual, channels))
@@ -75,10 +75,9 @@ class Balance:
         for channel in channels:
             ticks = np.flatnonzero(own[:, channel])
             level = speech_level(levels[ticks, channel])
-            expected = any(
-                like / _UNLIKE < level for like in (loudest, self._usual(channel)) if like
-            )
-            if expected or excerpt.has_voice(channel, ticks, *_VOICE):
+            # The search for a pitch is slow, so it is spared where the level is no surprise.
+            expected = level > (self._usual(channel) or loudest) / _UNLIKE
+            if expected or outlook.has_voice(channel, ticks, *_VOICE):
                 insort(self._heard[channel], level)
             else:
                 own[:, channel] = False

@@ -37,7 +37,7 @@ _HEADERS = [
 ]
 _HEADER = re.compile(b"|".join(pattern for _, _, pattern in _HEADERS), re.S)
 _HEADER_BYTES = 64
-_MPEG_FRAME = re.compile(rb"\xff[\xe0-\xff]")
+_MPEG_FRAME = re.compile(rb"\xff[\xe0-\xfe]")
 _TAG_HEAD_BYTES = 10
 _SEARCH_BYTES = 2**18
 _MOST_SEARCHED = 2**28  # bytes, so that a huge file starts, or is refused, without delay

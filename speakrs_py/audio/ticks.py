@@ -20,13 +20,14 @@ _CREST = 16  # no sample of speech is so far above its level
 _WINDOW = np.hanning(8_000 // TICKS_PER_S)
 _PITCH_LAGS = slice(20, 115)  # 400 to 70 Hz, at 8 kHz
 _VOICE_BINS = slice(10, 161)  # 125 to 2,000 Hz, over two ticks
+# How like itself a voice is after a lag, less what the window takes away.
 _PERIODIC = 0.22 * np.correlate(_WINDOW, _WINDOW / (_WINDOW @ _WINDOW), "full")[-len(_WINDOW) :]
 _TRIED_TICKS = 4 * TICKS_PER_S
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
-    """The blocks in hand. The first `due` go on, and the others come again in the next excerpt.
+class Outlook:
+    """The blocks in hand. The first `due` go on, and the others come again in the next outlook.
 
     blocks: each [frames, channels].
     levels: [ticks, channels], the standard deviation of each tick of all the blocks.
@@ -64,24 +65,24 @@ class Excerpt:
         return int(voiced.sum()) >= max(seconds * TICKS_PER_S, share * len(ticks))
 
 
-def excerpts(blocks: Iterable[np.ndarray], rate: int) -> Iterator[Excerpt]:
+def outlooks(blocks: Iterable[np.ndarray], rate: int) -> Iterator[Outlook]:
     size = tick_frames(rate)
     held: list[np.ndarray] = []
     levels: list[np.ndarray] = []
 
-    def excerpt(due: int) -> Excerpt:
+    def outlook(due: int) -> Outlook:
         starts = list(accumulate(map(len, levels), initial=0))
-        return Excerpt(held.copy(), np.concatenate(levels), starts, due, size)
+        return Outlook(held.copy(), np.concatenate(levels), starts, due, size)
 
     for block in blocks:
         held.append(block)
         levels.append(_levels(block, size))
         half = len(held) // 2
         if half * len(levels[0]) >= _AHEAD_TICKS or len(held) == _MOST_BLOCKS:
-            yield excerpt(half)
+            yield outlook(half)
             del held[:half], levels[:half]
     if held:
-        yield excerpt(len(held))
+        yield outlook(len(held))
 
 
 def _levels(block: np.ndarray, size: int) -> np.ndarray:

@@ -72,6 +72,15 @@ def test_a_joined_file_that_cannot_be_read_costs_only_itself(words, caplog):
     assert "leaving out 999 bytes" in caplog.text
 
 
+def test_an_mp3_s_header_inside_another_container_starts_no_file(words, caplog):
+    data = bytearray(encoded(words, "matroska", "libmp3lame"))
+    first = data.index(b"\xff\xf3")
+    data[first + 4 : first + 17] = bytes(9) + b"Info"
+    with open_audio(bytes(data)) as audio:
+        assert sum(map(len, audio.pieces())) == pytest.approx(len(words), abs=99)
+    assert not caplog.records
+
+
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(-70, 70))
 def test_a_header_is_found_wherever_the_search_is_cut(offset):
