@@ -15,7 +15,7 @@ from speakrs_py.models.segmentation import Segmentation
 _FLOAT_WINDOWS = 12  # the most in one LSTM call: as many rows as a matrix product takes at once
 _INT8_WINDOWS = 4
 # The share of a frame's probability that moves, on average. See docs/reference/precision.md.
-MAX_INT8_ERROR = 0.02
+MAX_INT8_ERROR = 0.015
 
 
 def scores(sessions: Sessions, network: Segmentation, batch: Batch, int8: bool) -> np.ndarray:
