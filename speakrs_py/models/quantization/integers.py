@@ -71,7 +71,10 @@ def stack_graph(g: "Graph", stack: Int8Stack, halving: Strides, native: bool) ->
     x = g.input("features", "B", "frames", MELS)
     x = g("Clip", g("Mul", g("Round", g("Div", x, step)), step), -limit, limit)
     x = g("Unsqueeze", g.swap(x), [1])
-    x = g("QuantizeLinear", g.conv(x, stack.stem), one, unsigned)
+    # In this order ONNX Runtime's convolutions, float and integer, need no transpose between them.
+    x = g("Transpose", g.conv(x, stack.stem), perm=[0, 2, 3, 1])
+    x = g("Reshape", g("QuantizeLinear", g("Flatten", x), one, unsigned), g("Shape", x))
+    x = g("Transpose", x, perm=[0, 3, 1, 2])
     for first, second, shortcut, gains in stack.blocks:
         y = conv(conv(x, first, unsigned, halving if shortcut else (1, 1)), second, signed)
         x = conv(x, shortcut, signed, halving) if shortcut else x
