@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from speakrs_py.errors import Cancelled, SpeakrsError
 
 if TYPE_CHECKING:
+    from speakrs_py.live import LiveStream
     from speakrs_py.pipeline import Pipeline
     from speakrs_py.result import Diarization, Turn
     from speakrs_py.scheduling.job import Progress
@@ -18,6 +19,7 @@ __all__ = [
     "Analysis",
     "Cancelled",
     "Diarization",
+    "LiveStream",
     "Pipeline",
     "Progress",
     "SpeakrsError",
@@ -32,6 +34,7 @@ __all__ = [
 _MODULES = {
     "Analysis": "speakers.analysis",
     "Diarization": "result",
+    "LiveStream": "live",
     "Pipeline": "pipeline",
     "Progress": "scheduling.job",
     "Transcriber": "transcriber",

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from speakrs_py.audio import Channel, Source, Track, check_channel, check_track, open_audio
-from speakrs_py.audio.windows import stretches
+from speakrs_py.audio.windows import SAMPLE_RATE, stretches
 from speakrs_py.errors import SpeakrsError, UsageError
+from speakrs_py.live import LiveStream
 from speakrs_py.models import Models
 from speakrs_py.result import Diarization
 from speakrs_py.scheduling.call import OnProgress
@@ -21,7 +22,9 @@ from speakrs_py.scheduling.settings import Settings
 from speakrs_py.speakers import SpeakerCount
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.channels import assign_channels
+from speakrs_py.speakers.live.hearing import Beat, Beats, hear_beats
 from speakrs_py.speakers.method import Method, open_method
+from speakrs_py.voices import Voices
 
 Tap = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
 
@@ -29,9 +32,12 @@ Tap = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
 class Pipeline:
     """Says who spoke when. Make one with `from_pretrained` and keep it; threads may share it."""
 
-    def __init__(self, models: Models, method: Method, scheduler: Scheduler) -> None:
+    def __init__(
+        self, models: Models, method: Method, scheduler: Scheduler, threshold: float | None = None
+    ) -> None:
         self.models, self._method, self._scheduler = models, method, scheduler
         self._names, self._speaker_digest = models.names, models.speaker.digest
+        self._threshold, self._hear_beats = threshold, partial(hear_beats, models.speaker)
 
     def _steps(
         self,
@@ -81,7 +87,7 @@ class Pipeline:
         )
         loaded = Models.load(settings.models, settings.speaker_model)
         opened = open_method(loaded.speaker, mode, method, threshold)
-        return cls(loaded, opened, Scheduler(partial(open_engines, loaded, settings)))
+        return cls(loaded, opened, Scheduler(partial(open_engines, loaded, settings)), threshold)
 
     def __call__(
         self,
@@ -153,6 +159,16 @@ class Pipeline:
     ) -> Diarization:
         """Clustering only: cheap to repeat."""
         return self._diarization(SpeakerCount(num_speakers, min_speakers, max_speakers), [analysis])
+
+    def live(
+        self, sample_rate: int = SAMPLE_RATE, delay_s: float = 2, voices: Voices | None = None
+    ) -> LiveStream:
+        """A stream to `feed`. A moment is final at most `delay_s` + 1 s after it is heard."""
+
+        def hear(beats: Beats) -> list[Beat]:  # holds the pipeline, which keeps its devices open
+            return self._scheduler.hear(self._hear_beats, beats)
+
+        return LiveStream(hear, self.models.speaker, self._threshold, sample_rate, delay_s, voices)
 
     @property
     def devices(self) -> list[str]:

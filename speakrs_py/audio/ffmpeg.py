@@ -32,7 +32,7 @@ class FfmpegDecoder:
         self._container = _open(span, ignore_length)
         self._used = False
         try:
-            stream = _sound(self._container, track)
+            stream = sound_track(self._container, track)
         except Unreadable:
             self.close()
             raise
@@ -58,7 +58,7 @@ class FfmpegDecoder:
             self.close()
             self._container = _open(self._span, self._ignore_length)
         self._used = True
-        stream = _sound(self._container, self._track)
+        stream = sound_track(self._container, self._track)
         try:
             with contextlib.closing(self._decoded(stream)) as frames:
                 yield from ahead(
@@ -70,7 +70,7 @@ class FfmpegDecoder:
     def _counted_s(self) -> float | None:
         """Up to just past the limit, from the packets alone: ten times faster than decoding."""
         with _open(self._span, self._ignore_length) as container:
-            stream = _sound(container, self._track)
+            stream = sound_track(container, self._track)
             clock, unit_s = TrackClock(stream), float(stream.time_base or 0)
             with contextlib.suppress(av.FFmpegError):
                 for packet in container.demux(stream):
@@ -131,7 +131,7 @@ class FfmpegDecoder:
 def own_bytes(span: FileSpan) -> int:
     """Up to the first packet, since a header may hold another, or by an index to a late one."""
     with contextlib.suppress(Unreadable, av.FFmpegError), _open(span) as container:
-        stream = _sound(container, None)
+        stream = sound_track(container, None)
         if promised_s(stream) and container_kind(container) in ("mov", "matroska"):
             container.seek(max(0, (container.duration or 0) - av.time_base))
         for packet in container.demux(stream):
@@ -143,24 +143,26 @@ def own_bytes(span: FileSpan) -> int:
 def decodes(span: FileSpan) -> bool:
     """Whether the first frames come with no error, as they do not where FFmpeg guesses wrong."""
     with contextlib.suppress(Unreadable, av.FFmpegError), _open(span) as container:
-        return len(list(islice(container.decode(_sound(container, None)), _TRIED))) == _TRIED
+        return len(list(islice(container.decode(sound_track(container, None)), _TRIED))) == _TRIED
     return False
 
 
 def _open(span: FileSpan, ignore_length: bool = False) -> InputContainer:
-    # A playlist names other files and addresses. Nothing but the file itself may be opened.
-    options = {"protocol_whitelist": "none"}
-    if ignore_length:  # only WAV has this option
-        options["ignore_length"] = "1"
     file = span.span()
     file.name = str(span.file.name)  # formats that have no header are known by their extension
+    return open_container(file, {"ignore_length": "1"} if ignore_length else {})  # WAV's option
+
+
+def open_container(file: Any, options: dict[str, str]) -> InputContainer:
+    # A playlist names other files and addresses. Nothing but the file itself may be opened.
+    options = options | {"protocol_whitelist": "none"}
     try:
         return av.open(file, "r", container_options=options, **_ANY_TAGS)
     except av.FFmpegError:
         raise Unreadable(_NOT_AUDIO) from None
 
 
-def _sound(container: InputContainer, track: int | None) -> av.AudioStream:
+def sound_track(container: InputContainer, track: int | None) -> av.AudioStream:
     if not (tracks := container.streams.audio):
         raise Unreadable("no audio stream found. Is this a recording?")
     check_track_exists(track, len(tracks))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = common.new_app()
 
 _output = partial(common.option, common.OUTPUT_PANEL)
+_live = partial(common.option, "Live")
 _words = partial(common.option, common.WORDS_PANEL)
 _speakers = partial(common.option, common.SPEAKERS_PANEL)
 
@@ -40,6 +41,10 @@ Voices = Annotated[
 VoiceThreshold = Annotated[
     float | None, _speakers("The least similarity that gives a name.", metavar="COSINE")
 ]
+Live = Annotated[bool, _live("Print each turn as the audio arrives.", "--live")]
+Delay = Annotated[
+    float | None, _live("How long to wait before deciding. Default: 2.", metavar="SECONDS")
+]
 Ray = Annotated[
     str | None,
     common.option(
@@ -47,11 +52,17 @@ Ray = Annotated[
     ),
 ]
 
+_NEEDS_THE_WHOLE = (
+    *("output", "exclusive", "embeddings", "min_gap", "min_duration", "overwrite", "transcribe"),
+    *("transcript", "num_speakers", "min_speakers", "max_speakers", "track", "ray"),
+)
+
 
 @app.command()
 @common.reporting
 @common.with_model_options
 def diarize(
+    context: typer.Context,
     inputs: Inputs,
     output: common.Output = None,
     formats: common.Formats = None,
@@ -71,6 +82,8 @@ def diarize(
     track: common.Track = None,
     voices: Voices = None,
     voice_threshold: VoiceThreshold = None,
+    live: Live = False,
+    delay: Delay = None,
     ray: Ray = None,
     version: common.Version = False,
     *,
@@ -87,6 +100,18 @@ def diarize(
 
     if (whisper or language) and not transcribe:
         raise UsageError("--whisper and --language need --transcribe")
+    if delay is not None and not live:
+        raise UsageError("--delay needs --live")
+    if live:
+        from speakrs_py.cli.live import follow
+
+        for option in context.command.params:
+            if option.name in _NEEDS_THE_WHOLE and context.params[option.name] != option.default:
+                raise UsageError(f"{option.opts[-1]} needs the whole recording: leave out --live")
+        named = Presentation(voices=voices, voice_threshold=voice_threshold).voices
+        return follow(
+            inputs, formats or [], channel, 2 if delay is None else delay, named, settings
+        )
     target, formats = Target.parse(output, formats or [])
     options = Options(
         settings,

@@ -34,8 +34,8 @@ def as_document(result: Diarization) -> dict[str, Any]:
         "speaker_digest": result.speaker_digest,
         "speakers": result.speakers,
         "talk_time": {name: to_the_millisecond(s) for name, s in result.talk_time.items()},
-        "turns": [_turn(turn) for turn in result.turns],
-        "exclusive_turns": [_turn(turn) for turn in result.exclusive_turns],
+        "turns": [turn_fields(turn) for turn in result.turns],
+        "exclusive_turns": [turn_fields(turn) for turn in result.exclusive_turns],
     }
     if result.similarities:
         document["similarities"] = {s: round(float(c), 3) for s, c in result.similarities.items()}
@@ -58,7 +58,7 @@ def _span(span: Turn | Utterance | Word, **more: object) -> dict[str, object]:
     return {"start": to_the_millisecond(span.start), "end": to_the_millisecond(span.end), **more}
 
 
-def _turn(turn: Turn) -> dict[str, object]:
+def turn_fields(turn: Turn) -> dict[str, object]:
     rated = {} if turn.confidence is None else {"confidence": round(float(turn.confidence), 3)}
     return _span(turn, speaker=turn.speaker, **rated)
 
