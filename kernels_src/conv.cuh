@@ -27,11 +27,22 @@ enum Finish { RAW, LEAKY, RELU_IMAGE, RELU_CLIPS, GATED };
 template <class D>
 constexpr bool HAS_SHORTCUT = D::TAPS == HALVING || D::TAPS == NARROWING;
 
+template <class T>
+struct SumOf {
+    using Type = float;
+};
+template <>
+struct SumOf<Byte> {
+    using Type = int;
+};
+template <class D>
+using Sum = typename SumOf<typename D::Input>::Type;
+
 template <class D>
 struct ConvArguments {
     const uint4* input;
     const uint4* weights;               // [channel tiles, chunks, STEPS, 2, TILE_CHANNELS]
-    const float* bias;                  // the shortcut's follows the output's
+    const Sum<D>* bias;                 // the shortcut's follows the output's
     const float* factors;               // NORMS: [inputs, gain and shift]; GATED: [rows, channels]
     const typename D::Input* residual;  // or null; laid out as the input
     typename D::Output* output;
@@ -74,35 +85,45 @@ DEVICE void store_relu(half* to, float2 pair, bool real) {
 template <class D, int ROW_STEP>
 struct Sums {
     static constexpr int OCTETS = D::WARP_CHANNELS / 8;
-    float values[D::ROW_TILES][OCTETS][4];
+    Sum<D> values[D::ROW_TILES][OCTETS][4];
     int first_row, first_channel;
 
-    DEVICE Sums(int warp_row, int warp_channel, const float* bias)
+    DEVICE Sums(int warp_row, int warp_channel, const Sum<D>* bias,
+                const typename D::Input* residual = nullptr, int stride = 0)
         : first_row(warp_row + threadIdx.x % 32 / 4), first_channel(warp_channel) {
+        // The bias follows the branch: ptxas serializes wgmma on sums that come straight from one.
+        constexpr bool ADDS = D::TAPS == SQUARE && sizeof(*residual) > 1;
+        if constexpr (ADDS) {
+            memset(values, 0, sizeof values);
+            if (residual) load(residual, stride);
+        }
 #pragma unroll
         for (int n = 0; n < OCTETS; ++n) {
-            const float2 pair = load_pair(bias + first_channel + 8 * n + in_octet());
+            const auto pair = load_pair(bias + first_channel + 8 * n + in_octet());
 #pragma unroll
-            for (int r = 0; r < ROWS; ++r) at(r, n, 0) = pair.x, at(r, n, 1) = pair.y;
+            for (int r = 0; r < ROWS; ++r) {
+                at(r, n, 0) = ADDS ? at(r, n, 0) + pair.x : pair.x;
+                at(r, n, 1) = ADDS ? at(r, n, 1) + pair.y : pair.y;
+            }
         }
     }
 
     static constexpr int ROWS = 2 * D::ROW_TILES;
     static DEVICE int in_octet() { return threadIdx.x % 4 * 2; }
     DEVICE int row(int r) const { return first_row + r / 2 * ROW_STEP + r % 2 * 8; }
-    DEVICE float& at(int r, int n, int j) { return values[r / 2][n][r % 2 * 2 + j]; }
+    DEVICE Sum<D>& at(int r, int n, int j) { return values[r / 2][n][r % 2 * 2 + j]; }
     DEVICE float2 pair(int r, int n) { return make_float2(at(r, n, 0), at(r, n, 1)); }
 
     template <class T>
-    DEVICE void add(const T* planes, int stride) {
+    DEVICE void load(const T* planes, int stride) {
         const T* mine = element(planes, stride, first_row, first_channel + in_octet());
 #pragma unroll
         for (int n = 0; n < OCTETS; ++n) {
-            const T* octet = element(mine, stride, 0, 8 * n);
+            const T* octet = units_on(mine, 8 * n / UNIT<T> * stride);
 #pragma unroll
             for (int r = 0; r < ROWS; ++r) {
                 const float2 pair = load_pair(octet + (row(r) - first_row) * UNIT<T>);
-                at(r, n, 0) += pair.x, at(r, n, 1) += pair.y;
+                at(r, n, 0) = pair.x, at(r, n, 1) = pair.y;
             }
         }
     }
@@ -112,20 +133,26 @@ struct Sums {
         using T = typename D::Output;
         const int stride = a.output_stride;
         const int parities = D::TAPS == SQUARE ? a.parities : 1, pair_stride = 2 * parities * stride;
-        output = element(output, stride, first_channel / (2 * UNIT<T>)*pair_stride, in_octet());
+        constexpr int AT_ONCE = sizeof(T) == 1 ? 2 : 1;  // octets; see conv_int8.cuh
+        output = element(output, stride, first_channel / (2 * UNIT<T>)*pair_stride,
+                         AT_ONCE * in_octet());
+        const auto offset = [&](int n) {
+            return 8 * n / UNIT<T> / 2 * pair_stride + 8 * n / UNIT<T> % 2 * stride;
+        };
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
             if (row(r) >= a.rows) continue;
             const Pixel pixel(a.grid, row(r));
             const int to = parities > 1 ? pixel.split(a.grid, parities, stride) : row(r);
             const int mark = FINISH == RELU_CLIPS || FINISH == GATED ? a.grid.marks[row(r)] : 0;
+            T* address = units_on(output, to);
 #pragma unroll
-            for (int n = 0; n < OCTETS; ++n) {
-                const int plane = 8 * n / UNIT<T>;
-                T* address =
-                    element(output, 0, to + plane / 2 * pair_stride + plane % 2 * stride, 0);
+            for (int n = 0; n < OCTETS; n += AT_ONCE) {
+                if (n) address = units_on(address, offset(n) - offset(n - AT_ONCE));
                 const float2 sum = pair(r, n);
-                if constexpr (FINISH == RELU_IMAGE || FINISH == RELU_CLIPS) {
+                if constexpr (sizeof(T) == 1) {
+                    *reinterpret_cast<int*>(address) = at(r, n, 0) & -(FINISH == RAW || pixel.real);
+                } else if constexpr (FINISH == RELU_IMAGE || FINISH == RELU_CLIPS) {
                     store_relu(address, sum, FINISH == RELU_IMAGE ? pixel.real : mark >= 0);
                 } else if constexpr (FINISH == GATED) {
                     const float2 gate = load_pair(a.factors + max(mark, 0) * D::TILE_CHANNELS +
@@ -148,11 +175,9 @@ struct TileSums {
     Sums<D, ROW_STEP> main, shortcut;
 
     DEVICE TileSums(int warp_row, int warp_channel, const ConvArguments<D>& a)
-        : main(warp_row, warp_channel, a.bias),
+        : main(warp_row, warp_channel, a.bias, a.residual, a.input_stride),
           shortcut(warp_row, warp_channel,
-                   a.bias + HAS_SHORTCUT<D> * a.channel_tiles * D::TILE_CHANNELS) {
-        if (D::TAPS == SQUARE && a.residual) main.add(a.residual, a.input_stride);
-    }
+                   a.bias + HAS_SHORTCUT<D> * a.channel_tiles * D::TILE_CHANNELS) {}
 
     DEVICE void store(const ConvArguments<D>& a) {
         main.template store<D::FINISH>(a.output, a);

@@ -1,10 +1,11 @@
 // The layout of every activation: [planes, rows] of 16-byte units.
-// A unit holds 8 half or 4 float channels of one row, and a plane is `stride` units long.
+// A unit holds 16 byte, 8 half or 4 float channels of one row, and a plane is `stride` units long.
 // Consecutive rows of a plane are what ldmatrix, wgmma and a warp's stores all want, so no
 // kernel swizzles or transposes, and a convolution's tap is only an offset.
 #pragma once
 #include <cuda_fp16.h>
 
+#include "int8.cuh"
 #include "ptx.cuh"
 #include "sizes.cuh"
 
@@ -16,6 +17,17 @@ DEVICE T* element(T* planes, int stride, int row, int channel) {
     return planes + static_cast<long long>(channel / UNIT<T> * stride + row) * UNIT<T> +
            channel % UNIT<T>;
 }
+
+// A pointer some units on, in one instruction: the compiler would fold it into the 64-bit sum that
+// made the pointer, and work all of that out again for each access.
+template <class T>
+DEVICE T* units_on(T* pointer, int units) {
+    asm("mad.wide.s32 %0, %1, 16, %0;" : "+l"(pointer) : "r"(units));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
+DEVICE int2 load_pair(const int* from) { return *reinterpret_cast<const int2*>(from); }
 
 DEVICE float2 load_pair(const float* from) { return *reinterpret_cast<const float2*>(from); }
 

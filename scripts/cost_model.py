@@ -134,7 +134,7 @@ def main() -> None:
     models = Models.load(args.models, args.speaker_model)
     for ordinal, card in enumerate(cards):
         with Device(ordinal) as device:
-            usable = [c for c in CANDIDATES if c.tier in device.tiers]
+            usable = [c for c in CANDIDATES if c.suits(device)]
             usable.sort(key=lambda c: (c.precision != args.precision, c.precision == "int8"))
             stages = first_stages(device, models, usable)
             if args.accesses:

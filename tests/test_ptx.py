@@ -19,7 +19,9 @@ ptxas = script("ptxas")
 SERVED = {"sm75": ["sm_75"], "sm80": ["sm_80", "sm_86", "sm_89", "sm_90"], "sm90a": ["sm_90a"]}
 FILES = sorted(f"{path.parent.name}/{path.name}" for path in shipped("ptx").glob("*/*.ptx"))
 BUILDS = [(file, architecture) for file in FILES for architecture in SERVED[Path(file).parent.name]]
-MATRIX_BUILDS = [b for b in BUILDS if re.search(r"/(conv\.fp16|lstm|.*wgmma.*)\.ptx", b[0])]
+MATRIX_BUILDS = [
+    b for b in BUILDS if re.search(r"/(conv\.(fp16|half_sums|int8)|lstm|.*wgmma.*)\.ptx", b[0])
+]
 HOPPER_FILES = [file for file in FILES if file.startswith("sm90a/")]
 
 
@@ -89,13 +91,13 @@ def test_hopper_kernels_are_as_good_from_a_recent_drivers_assembler(file):
 
 
 @pytest.mark.parametrize(("file", "architecture"), MATRIX_BUILDS)
-def test_fp16_matrix_kernels_run_on_tensor_cores(file, architecture, tmp_path):
+def test_fp16_and_int8_matrix_kernels_run_on_tensor_cores(file, architecture, tmp_path):
     assembly, cubin = assemble(file, architecture), tmp_path / "cubin"
     cubin.write_bytes(assembly.cubin)
     command = [from_triton("nvdisasm"), "--print-code", "--no-dataflow", cubin]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     _, *parts = re.split(r"^\.text\.(\w+):", listing, flags=re.M)
-    wanted = " HGMMA." if architecture == "sm_90a" else " HMMA."
+    wanted = " HGMMA." if architecture == "sm_90a" else " IMMA." if "int8" in file else " HMMA."
     having = {name for name, code in zip(parts[::2], parts[1::2], strict=True) if wanted in code}
     assert having == assembly.kernels.keys()
 

@@ -14,7 +14,7 @@ from speakrs_py.models import Models
 
 
 def exercise(device: Device, models: Models, which: str, windows: int) -> None:
-    usable = [c for c in CANDIDATES if c.tier in device.tiers]
+    usable = [c for c in CANDIDATES if c.suits(device)]
     kinds = list(dict.fromkeys((c.tier, c.precision) for c in usable))
     # Turing's kernels are the last resort of a card that can run others.
     kinds = [kind for kind in kinds if kind[0] != "sm75" or device.tiers == ("sm75",)]

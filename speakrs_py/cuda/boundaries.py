@@ -12,7 +12,7 @@ from speakrs_py.cuda.launchers.convert import converted
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import ImageGrid
 from speakrs_py.cuda.sizes import CLASSES, CONV_CHANNELS, HIDDEN, SINC_CHANNELS, SINC_FRAMES
-from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.cuda.toolkit import DTYPES, Toolkit, end_precision
 from speakrs_py.cuda.values import (
     ClipEmbeddings,
     ClipFrames,
@@ -132,8 +132,8 @@ class Stage:
 
     @property
     def dtype(self) -> np.dtype:
-        """Of its activations."""
-        return self.toolkit.dtype
+        """Of the activations that it gives."""
+        return DTYPES[end_precision(self.toolkit.precision)]
 
     def apply(self, plan: Plan, source: Any) -> Any:
         """Add it to the plan, and return where its output will be."""

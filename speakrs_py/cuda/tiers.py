@@ -6,11 +6,14 @@ from speakrs_py._base.storage import shipped
 
 TIERS = ("sm90a", "sm80", "sm75")  # best first
 PRECISIONS = ("fp16", "fp32")
+TRUNK_ARITHMETICS = ("half_sums", "int8")  # that only the ResNet's trunk has
 
 _EITHER_PRECISION = ("conv", "waveform", "pool_norm", "stem", "stats_pool", "clips")
 _COMPLETE = (
     *("fbank", "lstm", "lstm_cooperative", "classify", "features", "convert"),
     *(f"{source}.{precision}" for source in _EITHER_PRECISION for precision in PRECISIONS),
+    *(f"conv.{arithmetic}" for arithmetic in TRUNK_ARITHMETICS),
+    "stem.int8",
 )
 # A module is a file of kernels_src, with the precision where it is built for more than one.
 MODULES = {"sm75": _COMPLETE, "sm80": _COMPLETE, "sm90a": ("conv_wgmma.fp16", "block_wgmma")}

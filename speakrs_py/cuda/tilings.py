@@ -62,9 +62,10 @@ DENSE = replace(LINEAR, name="dense", finish="LEAKY", float_output=False)
 GATES = replace(LINEAR, name="gates", float_output=False)
 # A few rows by thousands of inputs: only small tiles give it more than two blocks.
 HEAD = Design("head", "LINE", 16, "RAW", 64, 16, 1, planes=32, float_output=True)
-SQUARE_32 = Design("square_32", "SQUARE", 9, "RELU_IMAGE", 512, 32, 4, before=88, after=88)
+SQUARE_32 = Design("square_32", "SQUARE", 9, "RELU_IMAGE", 256, 32, 4, before=88, after=88)
 SQUARE_64 = Design("square_64", "SQUARE", 9, "RELU_IMAGE", 256, 64, 4, before=48, after=48)
 HALVING = Design("halving", "HALVING", 10, "RELU_IMAGE", 128, 64, 2, planes=8, before=48)
+TRUNK_DESIGNS = (SQUARE_32.name, SQUARE_64.name, HALVING.name)
 # CAM++'s. Its blocks grow by 32 channels, so no chunk is wider.
 NARROWING = Design(
     "narrowing", "NARROWING", 10, "RELU_IMAGE", 256, 32, 4, planes=4, before=48, after=48

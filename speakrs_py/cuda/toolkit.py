@@ -9,7 +9,16 @@ from speakrs_py.cuda.driver import Device
 from speakrs_py.cuda.kernels import Kernel, shipped_kernel
 from speakrs_py.cuda.launch import Holding
 
-DTYPES: dict[str, np.dtype] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
+DTYPES: dict[str, np.dtype] = {
+    "fp16": np.dtype(np.float16),
+    "fp32": np.dtype(np.float32),
+    "int8": np.dtype(np.uint8),
+}
+
+
+def end_precision(precision: str) -> str:
+    """Of a boundary's output: 8 bits stay inside one."""
+    return "fp16" if precision == "int8" else precision
 
 
 @dataclass(frozen=True)
@@ -17,12 +26,14 @@ class Toolkit:
     """A device, with the tier and the precision to use on it.
 
     least_tiles: of a persistent block. Above 1, a small check takes it round its loop.
+    half_sums: whether a convolution sums each chunk in FP16.
     """
 
     device: Device
     tier: str
     precision: str
     least_tiles: int = 1
+    half_sums: bool = False
 
     @property
     def dtype(self) -> np.dtype:

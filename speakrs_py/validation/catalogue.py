@@ -16,7 +16,7 @@ def offered(card: Card, models: Models) -> dict[str, list[Candidate]]:
     if not card.tiers:
         raise DeviceError(f"cuda:{card.ordinal} ({card.name}) is too old for the kernels")
     return {
-        boundary: [c for c in CANDIDATES if c.boundary == boundary and c.tier in card.tiers]
+        boundary: [c for c in CANDIDATES if c.boundary == boundary and c.suits(card)]
         for boundary in models.boundaries
     }
 
@@ -42,7 +42,7 @@ def least_tiles(boundary: str, case: str) -> int:
 def case_names(candidate: Candidate) -> list[str]:
     """Every case that applies to it, but for `full`."""
     names = ["speech", "silence", "zeros", "loud", "ragged"]
-    names += SUITES[candidate.boundary].more_cases.get(candidate.boundary, [])
+    names += SUITES[candidate.boundary].more_cases(candidate.boundary, candidate.precision)
     if candidate.precision == "fp32" and candidate.boundary in PRODUCERS:
         names.append("from-fp16")
     return names

@@ -88,6 +88,9 @@ class Harness:
             raise UsageError(f"the boundary must be one of {', '.join(usable)}, not {boundary!r}")
         return usable[boundary]
 
+    def case(self, candidate: Candidate, name: str, windows: int = 0) -> Case:
+        return self.cases.get(candidate.boundary, name, windows, candidate.precision)
+
     def check(self, candidate: Candidate, case: Case, bench: Bench | None = None) -> Result:
         """What the candidate does wrong is in the result, and is not raised."""
         stored, tiles = case.stored or candidate.precision, least_tiles(case.boundary, case.name)
@@ -112,7 +115,7 @@ class Harness:
             if not names:
                 raise UsageError(f"{candidate.boundary} has the cases {known}, not {cases}")
             for name in names:
-                result = self.check(candidate, self.cases.get(candidate.boundary, name))
+                result = self.check(candidate, self.case(candidate, name))
                 yield result
                 if not result.measures:
                     break

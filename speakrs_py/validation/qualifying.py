@@ -17,7 +17,7 @@ class Qualifier(Harness):
     """A child needs a context of its own. Where the card has no place for one, we do without."""
 
     def verdict(self, candidate: Candidate, name: str) -> Verdict:
-        case, ordinal = self.cases.get(candidate.boundary, name), self.card.ordinal
+        case, ordinal = self.case(candidate, name), self.card.ordinal
         try:
             error = self.check(candidate, case).error
         except ChildStartError as refusal:

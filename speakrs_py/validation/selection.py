@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from speakrs_py.cuda.boundaries import Stage, library_stage
 from speakrs_py.cuda.candidates import Candidate
 from speakrs_py.cuda.driver import Card, Device
 from speakrs_py.cuda.programs import Stages
-from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.cuda.tiers import PRECISIONS
+from speakrs_py.cuda.toolkit import Toolkit, end_precision
 from speakrs_py.errors import (
     DeviceError,
     DeviceMemoryError,
@@ -21,6 +23,8 @@ from speakrs_py.errors import (
 )
 from speakrs_py.models import Models
 from speakrs_py.models.network import Network
+from speakrs_py.models.quantization.gate import admitted
+from speakrs_py.models.resnet import TRUNK
 from speakrs_py.validation.catalogue import (
     PRODUCERS,
     label,
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 LIBRARY = "ONNX Runtime"
+_FLOATS = {"auto": PRECISIONS, "int8": PRECISIONS, "fp32": ("fp32",)}
 
 
 @dataclass(frozen=True)
@@ -126,14 +131,26 @@ class Selector:
         for boundary, candidates in offered(self._card, self._models).items():
             if only not in (None, self._models.boundaries[boundary]):
                 continue
-            allowed = [c for c in candidates if precision in ("auto", c.precision)]
+            allowed = [c for c in candidates if c.precision in _FLOATS[precision]]
+            if precision == "int8":
+                allowed[:0] = self._in_8_bits(boundary, candidates)
             choice = self._choose(boundary, allowed, precisions[PRODUCERS.get(boundary)], build)
-            precisions[boundary] = choice.precision
+            precisions[boundary] = end_precision(choice.precision)
             yield choice
 
     def close(self) -> None:
         if self._qualifier:
             self._qualifier.close()
+
+    def _in_8_bits(self, boundary: str, candidates: list[Candidate]) -> list[Candidate]:
+        """Those that may be used, with a warning where the speaker model has none."""
+        speaker, found = self._models.speaker, [c for c in candidates if c.precision == "int8"]
+        if found:
+            return found if admitted(speaker, native=False) else []
+        if boundary == "fbank" and TRUNK not in speaker.graphs:
+            reason = "on a GPU only the ResNet34 runs in 8 bits"
+            logger.warning("%s falls back from int8 to floats: %s", speaker.file_name, reason)
+        return []
 
     def _choose(
         self,
@@ -171,10 +188,15 @@ class Selector:
 
 
 def _fastest_first(candidates: list[Candidate], timings: dict[str, float]) -> list[Candidate]:
-    """One that has no time keeps its place: it may only have run out of time or memory."""
-    timed = [candidate for candidate in candidates if label(candidate) in timings]
-    by_time = iter(sorted(timed, key=lambda candidate: timings[label(candidate)]))
-    return [next(by_time) if candidate in timed else candidate for candidate in candidates]
+    """Among those of one arithmetic, since a timing must not change the results.
+
+    One that has no time keeps its place: it may only have run out of time or memory.
+    """
+    timed = sorted((c for c in candidates if label(c) in timings), key=lambda c: timings[label(c)])
+    queues = defaultdict(list)
+    for candidate in timed:
+        queues[candidate.precision, candidate.half_sums].append(candidate)
+    return [queues[c.precision, c.half_sums].pop(0) if c in timed else c for c in candidates]
 
 
 def _on_library(device: Device, models: Models, choice: Choice) -> Stage:

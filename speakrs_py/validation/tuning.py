@@ -22,7 +22,7 @@ def tune(harness: Harness, boundary: str | None = None, windows: int = 0) -> Ite
         for result in qualified:
             candidate = result.candidate
             if result.passed:
-                result = harness.check(candidate, harness.cases.get(name, "full", batch))
+                result = harness.check(candidate, harness.case(candidate, "full", batch))
             if result.passed and result.seconds:
                 timings[label(candidate)] = result.seconds
             else:

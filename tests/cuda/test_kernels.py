@@ -13,7 +13,7 @@ from speakrs_py.cuda.boundaries import upload
 from speakrs_py.cuda.buffers import Allocation, Buffer
 from speakrs_py.cuda.candidates import CANDIDATES
 from speakrs_py.cuda.designs import DESIGNS
-from speakrs_py.cuda.driver import Stream
+from speakrs_py.cuda.driver import Device, Stream
 from speakrs_py.cuda.launchers.conv import Conv
 from speakrs_py.cuda.launchers.lstm import pack_layer
 from speakrs_py.cuda.plan import Plan
@@ -21,7 +21,7 @@ from speakrs_py.cuda.planes import ImageGrid, new_planes, read_rows, write_rows
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.models.backend import Spans
 from speakrs_py.models.segmentation import LstmLayer
-from speakrs_py.validation.catalogue import qualifying_case
+from speakrs_py.validation.catalogue import label, offered, qualifying_case
 from speakrs_py.validation.harness import validate
 
 KIND_OF_TIER = {tier: kind for kind, tier in TIER_OF_KIND.items()}
@@ -34,10 +34,12 @@ def each_candidate(boundary):
         "candidate",
         [
             pytest.param(
-                c, id=f"{c.tier}-{c.precision}", marks=pytest.mark.gpu(KIND_OF_TIER[c.tier])
+                c,
+                id=f"{c.name}-{c.tier}-{c.precision}",
+                marks=pytest.mark.gpu(KIND_OF_TIER[c.tier]),
             )
             for c in CANDIDATES
-            if c.boundary == boundary
+            if c.boundary == boundary and c.precision != "int8"
         ],
     )
 
@@ -181,6 +183,24 @@ def test_resnet_on_images_whose_lengths_halve_oddly_and_evenly(
     for spans in (spans_of(9, [0, 40, 70], [9, 0, 4]), spans_of(16, [20], [16])):
         wanted = reference.run("resnet", spans.features(fbank))
         assert_close(run(stage, fbank, spans), wanted, candidate.precision)
+
+
+@pytest.mark.gpu("sm80,sm90", simulated=True)
+def test_fp16_sums_are_for_geforce_and_stages_fit_the_card_with_the_same_bytes(
+    models, reference, speech
+):
+    fbank, spans = reference.run("fbank", speech[None, :16_000])[0], spans_of(16, [20], [16])
+    plain = next(c for c in CANDIDATES if (c.boundary, label(c)) == ("resnet", "mma (sm80, fp16)"))
+    found, outputs = [], []
+    for ordinal in range(2):
+        with Device(ordinal) as device:
+            stage, plan = plain.stage(device, models), GuardedPlan(device)
+            stage.apply(plan, upload("resnet", plan, fbank, spans))
+            sums_in_fp16 = {c.half_sums for c in offered(device, models)["resnet"][:1]}
+            found.append((sums_in_fp16, plan.launches[-1].shared_bytes < 49 << 10))
+            outputs.append(run(stage, fbank, spans).tobytes())
+    assert found == [({True}, True), ({False}, False)]
+    assert outputs[0] == outputs[1]
 
 
 @pytest.mark.gpu("sm90", resident_blocks=1)

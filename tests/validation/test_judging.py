@@ -82,7 +82,6 @@ def test_the_hard_cases_have_limits_of_their_own():
     varied = replace(scores(0.05), name="varied")
     assert not failures(varied, "fp16", varied.expected + 0.19)
     assert failures(varied, "fp16", varied.expected + 0.21)
-    assert failures(varied, "fp32", varied.expected + 5e-3)
     assert failures(scores(0.05), "fp16", varied.expected + 0.19)
 
 

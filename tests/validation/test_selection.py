@@ -19,6 +19,7 @@ from speakrs_py.cuda.launchers.lstm import CooperativeLstm
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.errors import KernelError, ResidencyError
 from speakrs_py.models import Models
+from speakrs_py.models.resnet import Resnet34
 from speakrs_py.validation import catalogue, child
 from speakrs_py.validation.bench import Bench
 from speakrs_py.validation.selection import Selector, select
@@ -62,7 +63,7 @@ def assert_right_turns(models, speech, device, precision="auto"):
     def turns(device):
         arguments = (
             models.segmentation.path.parent,
-            None if models.speaker.plda else models.speaker.path,
+            None if isinstance(models.speaker, Resnet34) else models.speaker.path,
             device,
         )
         with Pipeline.from_pretrained(*arguments, precision=precision) as pipeline:
@@ -78,7 +79,9 @@ def test_sound_kernels_are_selected_from_the_best_tier_with_no_warning(device, m
     stages = select(device, models, "auto", False)
     assert list(stages) == list(models.boundaries)
     assert stages.pop("fbank").toolkit.precision == "fp32"
-    assert {s.toolkit for s in stages.values()} == {Toolkit(device, device.tiers[0], "fp16")}
+    chosen = {(stage.toolkit.tier, stage.toolkit.precision) for stage in stages.values()}
+    assert chosen == {(device.tiers[0], "fp16")}
+    assert stages["resnet"].toolkit.half_sums == ("GeForce" in device.name)
     assert not warnings_in(caplog)
 
 

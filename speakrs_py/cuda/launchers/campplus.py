@@ -87,7 +87,9 @@ class _GatedLayer:
     """A `DenseLayer`, which reads the first channels of its block's planes and adds the next."""
 
     def __init__(self, toolkit: Toolkit, layer: DenseLayer) -> None:
-        self._bottleneck = Conv(toolkit, "bottleneck", *layer.bottleneck, norm=layer.norm)
+        self._bottleneck = Conv(
+            toolkit, "bottleneck", *layer.bottleneck, factors=np.stack(layer.norm, 1)
+        )
         self._local = Conv(toolkit, "local", *layer.local)
         self._gates = toolkit.typed_kernel("clips", "context_gates")
         self._layers = {
@@ -120,7 +122,7 @@ class CamBody:
             (
                 block.dilation,
                 [_GatedLayer(toolkit, layer) for layer in block.layers],
-                Conv(toolkit, "transit", *block.transit, norm=block.norm),
+                Conv(toolkit, "transit", *block.transit, factors=np.stack(block.norm, 1)),
             )
             for block in weights.dense
         ]

@@ -1,5 +1,6 @@
 """The one convolution kernel: packing its weights, and launching it in any design."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from speakrs_py.cuda.kernels import Kernel
 from speakrs_py.cuda.launch import Argument, Holding, Launch
 from speakrs_py.cuda.planes import ImageGrid, grid_arguments, padded, planes, stride, unit
 from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.models.quantization.integers import Int8Conv
 from speakrs_py.models.tensors import Affine
 
 Image = ImageGrid | ClipImage
@@ -23,7 +25,7 @@ def stored_as(grid: Image, channels: int, split: bool) -> tuple[int, int]:
     return (grid.halved().rows, grid.parities * channels) if split else (grid.rows, channels)
 
 
-def taps(layer: Affine) -> np.ndarray:
+def taps(layer: Affine | Int8Conv) -> np.ndarray:
     """[out, in, mel, time] to [out, in, taps], with time running down."""
     return layer.weight.swapaxes(2, 3).reshape(*layer.weight.shape[:2], -1)
 
@@ -42,7 +44,7 @@ def pack(weights: np.ndarray, design: Design, dtype: np.dtype) -> np.ndarray:
 
 
 class Conv:
-    """One layer. `weights` is [out, in, taps]; a shortcut is its last tap. `norm` comes first."""
+    """One layer. `weights` is [out, in, taps]; a shortcut is its last tap. See `conv.cuh`."""
 
     def __init__(
         self,
@@ -50,25 +52,38 @@ class Conv:
         design: Design | str,
         weights: np.ndarray,
         *biases: np.ndarray,
-        norm: Affine | None = None,
+        factors: np.ndarray | None = None,
     ) -> None:
         if isinstance(design, str):
             design = (DESIGNS["sm80"] | DESIGNS[toolkit.tier])[design]
         self.design, self.toolkit = design, toolkit
-        self._norm = norm and toolkit.table(np.stack(norm, axis=1))
+        self._factors = None if factors is None else toolkit.table(factors)
         self.dtype = toolkit.dtype
         self.outputs, self.inputs, _ = weights.shape
         self.operations_per_row = 2 * weights.size
-        packed = pack(weights, design, self.dtype)
+        in_8_bits = toolkit.precision == "int8"
+        packed = pack(weights, design, np.dtype(np.int8) if in_8_bits else self.dtype)
         self._channel_tiles, self._chunks = packed.shape[:2]
-        self.weights = toolkit.table(packed, self.dtype)
+        self.weights = toolkit.table(packed, packed.dtype)
         padding = (0, -self.outputs % design.tile_channels)
-        self.bias = toolkit.table(np.concatenate([np.pad(bias, padding) for bias in biases]))
+        bias = np.concatenate([np.pad(bias, padding) for bias in biases])
+        self.bias = toolkit.table(bias, np.int32 if in_8_bits else np.float32)
         self.kernel = self._load(toolkit)
+        if not design.wgmma:
+            # Two blocks that fill each other's waits gain more than one that loads ahead.
+            resident = self.kernel.resident_blocks(design.threads, design.shared_bytes)
+            if (
+                self._chunks == 1
+                or resident < design.blocks_per_sm * toolkit.device.multiprocessors
+            ):
+                self.design = replace(design, stages=1)
 
     def _load(self, toolkit: Toolkit) -> Kernel:
         design = self.design
-        kernel = toolkit.typed_kernel("conv_wgmma" if design.wgmma else "conv", design.name)
+        arithmetic = "half_sums" if toolkit.half_sums else toolkit.precision
+        kernel = toolkit.kernel(
+            f"{'conv_wgmma' if design.wgmma else 'conv'}.{arithmetic}", design.name
+        )
         kernel.allow_shared_bytes(design.shared_bytes)
         return kernel
 
@@ -92,7 +107,7 @@ class Conv:
             "input": planes(source, self.dtype, rows, inputs),
             "weights": self.weights,
             "bias": self.bias,
-            "factors": gates or self._norm,
+            "factors": gates or self._factors,
             "residual": residual and planes(residual, self.dtype, rows, self.outputs),
             "output": planes(
                 target, np.float32 if self.design.float_output else self.dtype, *stored
@@ -121,7 +136,8 @@ class Conv:
             self.kernel,
             (blocks,),
             design.threads,
-            self.arguments(source, target, grid, **more),
+            self.arguments(source, target, grid, **more)
+            | ({} if design.wgmma else {"stages": design.stages}),
             subject=f"{rows:,} rows",
             shared_bytes=design.shared_bytes,
             operations=useful * self.operations_per_row,

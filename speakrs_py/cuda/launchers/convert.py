@@ -20,18 +20,23 @@ def converted(plan: Plan, toolkit: Toolkit, value: Value) -> Value:
         return replace(value, trunk=converted(plan, toolkit, value.trunk))
     if not isinstance(value, Activations) or value.buffer.dtype == toolkit.dtype:
         return value
-    rows, channels = value.grid.rows, value.channels
-    target = value.new(plan, toolkit.dtype, value.grid, channels)
-    plan.add(
-        Launch(
-            toolkit.kernel("convert", f"to_{toolkit.precision}"),
-            (ceil_div(stride(rows), ROW_THREADS), padded(channels, 16) // 8),
-            ROW_THREADS,
-            {
-                "from": planes(value.buffer, value.buffer.dtype, rows, channels),
-                "to": planes(target.buffer, toolkit.dtype, rows, channels),
-                "stride": stride(rows),
-            },
-        )
-    )
+    target = value.new(plan, toolkit.dtype, value.grid, value.channels)
+    plan.add(conversion(toolkit, f"to_{toolkit.precision}", value, target))
     return target
+
+
+def conversion(
+    toolkit: Toolkit, kernel: str, source: Activations, target: Activations, **more: float
+) -> Launch:
+    rows, channels = source.grid.rows, source.channels
+    return Launch(
+        toolkit.kernel("convert", kernel),
+        (ceil_div(stride(rows), ROW_THREADS), padded(channels, 16) // 8),
+        ROW_THREADS,
+        {
+            "from": planes(source.buffer, source.buffer.dtype, rows, channels),
+            "to": planes(target.buffer, target.buffer.dtype, rows, channels),
+            "stride": stride(rows),
+            **more,
+        },
+    )

@@ -8,12 +8,11 @@ from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.launch import Holding, Launch
 from speakrs_py.cuda.launchers.conv import Image, stored_as, taps
-from speakrs_py.cuda.launchers.resnet_blocks import block_launcher
+from speakrs_py.cuda.launchers.resnet_blocks import Block, block_launcher
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import new_planes, planes, some_planes, stride
 from speakrs_py.cuda.sizes import ROW_THREADS, STEM_CHANNELS
 from speakrs_py.cuda.toolkit import Toolkit
-from speakrs_py.models.resnet import ResnetBlock
 from speakrs_py.models.tensors import Affine
 
 
@@ -21,7 +20,7 @@ class ResidualNet:
     """`halving` is the design of a block that has a shortcut."""
 
     def __init__(
-        self, toolkit: Toolkit, stem: Affine, blocks: Sequence[ResnetBlock], halving: str
+        self, toolkit: Toolkit, stem: Affine, blocks: Sequence[Block], halving: str
     ) -> None:
         self._dtype = toolkit.dtype
         self._stem = toolkit.typed_kernel("stem", "stem")

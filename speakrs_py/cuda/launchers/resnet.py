@@ -4,6 +4,7 @@ import numpy as np
 
 from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.launch import Holding, Launch
+from speakrs_py.cuda.launchers.convert import conversion
 from speakrs_py.cuda.launchers.residual import ResidualNet
 from speakrs_py.cuda.plan import Plan
 from speakrs_py.cuda.planes import ImageGrid
@@ -11,11 +12,13 @@ from speakrs_py.cuda.sizes import SPAN_MELS, SPAN_RUN_FRAMES, SPAN_RUNS
 from speakrs_py.cuda.toolkit import Toolkit
 from speakrs_py.cuda.values import Images, SpanFrames
 from speakrs_py.models.filterbank import MELS
+from speakrs_py.models.quantization.integers import Int8Stack
 from speakrs_py.models.resnet import ResnetWeights
 
 
 class Resnet:
-    def __init__(self, toolkit: Toolkit, weights: ResnetWeights) -> None:
+    def __init__(self, toolkit: Toolkit, weights: ResnetWeights | Int8Stack) -> None:
+        self._toolkit, self._weights = toolkit, weights
         self._features = toolkit.kernel("features", "span_features")
         self._net = ResidualNet(toolkit, weights.stem, weights.blocks, "halving")
 
@@ -39,4 +42,13 @@ class Resnet:
                 operations=4 * grid.pixels,
             )
         )
-        self._net(plan, features, grid, target.buffer)
+        if isinstance(self._weights, Int8Stack):
+            whole = Images.new(plan, np.uint8, target.grid, target.channels)
+            self._net(plan, features, grid, whole.buffer)
+            plan.add(
+                conversion(
+                    self._toolkit, "from_int8", whole, target, scale=float(self._weights.scale)
+                )
+            )
+        else:
+            self._net(plan, features, grid, target.buffer)

@@ -1,34 +1,52 @@
 """The ways to run one residual block."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from speakrs_py.cuda.buffers import Buffer
-from speakrs_py.cuda.designs import DESIGNS
+from speakrs_py.cuda.designs import DESIGNS, Design
 from speakrs_py.cuda.launch import Launch
 from speakrs_py.cuda.launchers.conv import Conv, Image, taps
 from speakrs_py.cuda.launchers.fused_block import Fused
 from speakrs_py.cuda.toolkit import Toolkit
+from speakrs_py.models.quantization.integers import SIGNED_ZERO, Int8Block, Int8Conv
 from speakrs_py.models.resnet import ResnetBlock
-from speakrs_py.models.tensors import Affine
+
+Block = ResnetBlock | Int8Block
 
 
-def _square(toolkit: Toolkit, layer: Affine) -> Conv:
-    """In the tier's widest design that the layer fills."""
-    squares = [d for d in DESIGNS[toolkit.tier].values() if d.taps == "SQUARE"]
-    filled = [design for design in squares if design.tile_channels <= len(layer.bias)]
-    return Conv(toolkit, max(filled, key=lambda d: d.tile_channels), taps(layer), layer.bias)
+def _conv(
+    toolkit: Toolkit,
+    design: Design | str,
+    layers: Sequence[Any],
+    adding: Sequence[float] = (0,) * 4,
+) -> Conv:
+    """A layer, with its shortcut as a second. `adding` starts `conv_int8.cuh`'s factors."""
+    weights = np.concatenate([taps(layer) for layer in layers], axis=2)
+    if not isinstance(layers[0], Int8Conv):
+        return Conv(toolkit, design, weights, *(layer.bias for layer in layers))
+    order = np.arange(len(weights)).reshape(-1, 4, 2, 2).swapaxes(1, 2).ravel()
+    factors = np.concatenate([adding, *(layer.multiplier[order] for layer in layers)])
+    biases = (layer.bias[order] for layer in layers)
+    return Conv(toolkit, design, weights[order], *biases, factors=factors)
 
 
 class TwoConvs:
     """A launch for each convolution. A stride-2 block's first also makes the shortcut."""
 
-    def __init__(self, toolkit: Toolkit, block: ResnetBlock, halving: str) -> None:
+    def __init__(self, toolkit: Toolkit, block: Block, halving: str) -> None:
+        squares = [d for d in DESIGNS[toolkit.tier].values() if d.taps == "SQUARE"]
+        filled = [design for design in squares if design.tile_channels <= len(block.conv2.bias)]
+        square = max(filled, key=lambda design: design.tile_channels)
         if block.shortcut:
-            weights = np.concatenate([taps(block.conv1), taps(block.shortcut)], axis=2)
-            self._first = Conv(toolkit, halving, weights, block.conv1.bias, block.shortcut.bias)
+            self._first = _conv(toolkit, halving, [block.conv1, block.shortcut])
         else:
-            self._first = _square(toolkit, block.conv1)
-        self._second = _square(toolkit, block.conv2)
+            self._first = _conv(toolkit, square, [block.conv1])
+        gains = block.gains if isinstance(block, Int8Block) else (0, 0)
+        zero = SIGNED_ZERO if block.shortcut else 0
+        self._second = _conv(toolkit, square, [block.conv2], (*gains, zero, 0))
 
     def launches(
         self,
@@ -45,8 +63,8 @@ class TwoConvs:
         ]
 
 
-def block_launcher(toolkit: Toolkit, block: ResnetBlock, halving: str) -> TwoConvs | Fused:
+def block_launcher(toolkit: Toolkit, block: Block, halving: str) -> TwoConvs | Fused:
     narrow = len(block.conv1.bias) <= 64 and not block.shortcut and halving == "halving"
-    if narrow and toolkit.tier == "sm90a":
+    if narrow and toolkit.tier == "sm90a" and isinstance(block, ResnetBlock):
         return Fused(toolkit, block)
     return TwoConvs(toolkit, block, halving)

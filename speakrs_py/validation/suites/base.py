@@ -59,12 +59,10 @@ class Case:
 class Suite(ABC):
     """The defaults are a speaker model's.
 
-    more_cases: by boundary, beside those that all have.
     qualifying: the case that takes a backend's path.
     """
 
     boundaries: ClassVar[tuple[str, ...]]
-    more_cases: ClassVar[dict[str, list[str]]] = {}
     qualifying = "speech"
     ragged_windows = 3
     full_windows = 32  # what a backend's workspace holds
@@ -76,6 +74,11 @@ class Suite(ABC):
     def judged_with(models: Models) -> Network:
         """Whose weights a verdict depends on."""
         return models.speaker
+
+    @staticmethod
+    def more_cases(boundary: str, precision: str) -> list[str]:
+        """Beside those that all have."""
+        return []
 
     def signal(self, name: str, windows: int) -> Batch:
         return signal(name, windows or self.ragged_windows)

@@ -1,6 +1,6 @@
 """The filterbank's cases. It is also judged by the embeddings that it leads to."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,11 @@ _SHARED = ("stretch", "full")  # cases whose windows share their frames
 
 class FilterbankSuite(Suite):
     boundaries = ("fbank",)
-    more_cases: ClassVar = {"fbank": ["stretch", "clipped"]}
     qualifying = "stretch"
+
+    @staticmethod
+    def more_cases(boundary: str, precision: str) -> list[str]:
+        return ["stretch", "clipped"]
 
     def source(self, boundary: str, name: str, batch: Batch, given: np.ndarray) -> tuple[Any, ...]:
         return (batch.samples()[None] if name in _SHARED else windows_of(batch),)

@@ -16,7 +16,10 @@ from speakrs_py.validation.suites.base import Finish, Suite
 
 class ResnetSuite(Suite):
     boundaries: ClassVar[tuple[str, ...]] = (TRUNK, POOL)
-    more_cases: ClassVar = {TRUNK: ["span"]}
+
+    @staticmethod
+    def more_cases(boundary: str, precision: str) -> list[str]:
+        return ["span"] if boundary == TRUNK else []
 
     def source(self, boundary: str, name: str, batch: Batch, given: np.ndarray) -> tuple[Any, ...]:
         spans = _spans(batch, shared=name == "span")

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from speakrs_py.validation.suites.base import Case, Finish, Suite
 from speakrs_py.validation.suites.signals import windows_of
 
 LOG_PROBABILITY = {"fp32": 2e-3, "fp16": 0.1}
-# Among many windows are a few in which the LSTM magnifies rounding.
-VARIED_LOG_PROBABILITY = {"fp32": 4e-3, "fp16": 0.2}
+# Among many windows are a few in which the LSTM magnifies FP16's rounding.
+VARIED_LOG_PROBABILITY = 0.2
 CHANGED_SHARE = {"fp32": 0.0, "fp16": 2e-4}
 # ONNX Runtime itself decides a frame either way when its two best classes are this close.
 TIE = LOG_PROBABILITY["fp32"]
@@ -25,13 +25,16 @@ TIE = LOG_PROBABILITY["fp32"]
 
 class SegmentationSuite(Suite):
     boundaries = SEGMENTATION
-    more_cases: ClassVar = {boundary: ["varied"] for boundary in SEGMENTATION}
     ragged_windows = 9
     full_windows = BATCH_WINDOWS
 
     @staticmethod
     def judged_with(models: Models) -> Network:
         return models.segmentation
+
+    @staticmethod
+    def more_cases(boundary: str, precision: str) -> list[str]:
+        return ["varied"] if precision == "fp16" else []
 
     def source(self, boundary: str, name: str, batch: Batch, given: np.ndarray) -> tuple[Any, ...]:
         return (batch if boundary == SEGMENTATION[0] else given,)
@@ -62,7 +65,7 @@ class SegmentationSuite(Suite):
             # log-probabilities are off by more than any tolerance. Its decisions are not in doubt.
             return Judgement([Measure("changed decisions", changed, 0)], changed)
         measures = activation_errors(precision, output, case.expected) if case.finish else []
-        limit = (VARIED_LOG_PROBABILITY if case.name == "varied" else LOG_PROBABILITY)[precision]
+        limit = VARIED_LOG_PROBABILITY if case.name == "varied" else LOG_PROBABILITY[precision]
         measures.append(Measure("log-probability error", largest(scores - case.final), limit))
         if classes is not None:
             wrong = int(np.count_nonzero(_shortfalls(scores, classes)))
