@@ -68,4 +68,4 @@ def voice_threshold(name: str, digest: str) -> float | None:
     Clustering already takes a file of the ResNet34's name for community-1's, whatever it holds.
     """
     is_resnet = name.startswith(f"{RESNET}@")
-    return resnet.VOICE_THRESHOLD if is_resnet else campplus.voice_threshold(digest)
+    return resnet.VOICE_THRESHOLD if is_resnet else campplus.voice_threshold(name, digest)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from speakrs_py._base.cache import code_digest, derived, recall, remember, sha256
+from speakrs_py._base.cache import code_digest, derived, sha256
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend, Clips
 from speakrs_py.models.filterbank import MELS, Filterbank
@@ -36,11 +36,8 @@ _LAST = np.iinfo(np.int64).max
 # By `Campplus.fingerprint`.
 _ZH_EN, _ZH_EN_RECTIFIED = "48befbfdd39585f4", "573d5b3ce33631f1"
 VOICE_THRESHOLDS = {_ZH_EN: 0.68, _ZH_EN_RECTIFIED: 0.68}
-# By a file's digest, for results and voices that come without their model. Loading adds to it.
-_fingerprints = {
-    "432af0546d40ee2ba18679a03f71de9cf588cfd255c9c4eec9161e9059b9e32b": _ZH_EN,
-    "33d7ee5db1aaa59d960e209df331061f528dad948cf6859636e7302f20f26570": _ZH_EN_RECTIFIED,
-}
+# By the start of a file's digest. Any other file has its fingerprint in its name.
+_FINGERPRINTS = {"432af0546d40": _ZH_EN, "1bd9fcd30243": _ZH_EN, "33d7ee5db1aa": _ZH_EN_RECTIFIED}
 
 
 class DenseLayer(NamedTuple):
@@ -232,6 +229,15 @@ class Campplus(ClipModel):
         ending = f"{self.weights.rectified} {self.features.window}"
         return sha256(ending, *(weight.tobytes() for weight in gates))[:16]
 
+    @property
+    def name(self) -> str:
+        start = self.digest[:12]
+        return (
+            super().name
+            if start in _FINGERPRINTS
+            else f"{self.file_name}#{self.fingerprint}@{start}"
+        )
+
     def embed_clips(self, backend: Backend, batch: Batch, clips: Clips) -> np.ndarray:
         return backend.embed_clips(batch, clips)
 
@@ -239,15 +245,10 @@ class Campplus(ClipModel):
 def recognize(path: Path) -> Campplus | None:
     """The model in an ONNX file, if that computes just what CAM++ does."""
     model = Campplus(path)
-    if not model._walked:
-        return None
-    if model.digest not in _fingerprints:
-        _fingerprints[model.digest] = model.fingerprint
-        remember(f"fingerprint {model.digest}", model.fingerprint.encode())
-    return model
+    return model if model._walked else None
 
 
-def voice_threshold(digest: str) -> float | None:
-    """For a file that we know, or that has been loaded on this machine."""
-    fingerprint = _fingerprints.get(digest) or (recall(f"fingerprint {digest}") or b"").decode()
-    return VOICE_THRESHOLDS.get(fingerprint)
+def voice_threshold(name: str, digest: str) -> float | None:
+    """From what a result or a voice stores of its model."""
+    in_name = name.rpartition("@")[0].rpartition("#")[2]
+    return VOICE_THRESHOLDS.get(_FINGERPRINTS.get(digest[:12], in_name))

@@ -45,7 +45,7 @@ def test_the_last_releases_file_keeps_its_features_its_relu_and_its_threshold(
     np.testing.assert_allclose(embedding, golden["campplus_window10"], atol=1e-4)
 
 
-def test_another_export_has_the_threshold_in_later_runs_and_starts_without_onnx(
+def test_another_export_has_the_threshold_by_its_name_alone_and_starts_without_onnx(
     standin, campplus, tmp_path
 ):
     model, path = onnx.load(campplus), tmp_path / "sherpa.onnx"
@@ -56,12 +56,13 @@ def test_another_export_has_the_threshold_in_later_runs_and_starts_without_onnx(
     code = f"""
 import sys, pathlib
 from speakrs_py.models import campplus
-print(campplus.voice_threshold({speaker.digest!r}), campplus.voice_threshold({built.digest!r}))
 assert campplus.recognize(pathlib.Path({str(path)!r})).size == 192
 assert not {{"onnx", "onnxruntime"}} & set(sys.modules)
 """
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed.split() == [str(module.VOICE_THRESHOLDS[built.fingerprint])] * 2
+    subprocess.run([sys.executable, "-c", code], check=True)
+    thresholds = {voice_threshold(model.name, model.digest[:12]) for model in (speaker, built)}
+    assert thresholds == {module.VOICE_THRESHOLDS[built.fingerprint]}
+    assert voice_threshold("sherpa.onnx@" + speaker.digest[:12], speaker.digest) is None
 
 
 def other_dilation(nodes):
