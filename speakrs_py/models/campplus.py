@@ -35,7 +35,7 @@ _LAST = np.iinfo(np.int64).max
 
 # By `Campplus.fingerprint`.
 _ZH_EN, _ZH_EN_RECTIFIED = "48befbfdd39585f4", "573d5b3ce33631f1"
-VOICE_THRESHOLDS = {_ZH_EN: 0.68, _ZH_EN_RECTIFIED: 0.68}
+VOICE_THRESHOLDS = {_ZH_EN: 0.52, _ZH_EN_RECTIFIED: 0.68}
 # By the start of a file's digest. Any other file has its fingerprint in its name.
 _FINGERPRINTS = {"432af0546d40": _ZH_EN, "1bd9fcd30243": _ZH_EN, "33d7ee5db1aa": _ZH_EN_RECTIFIED}
 
