@@ -45,20 +45,17 @@ def _scores(g: "Graph", weights: SegmentationWeights, cell: _Cell) -> str:
     x = g("Transpose", x, perm=[1, 2, 0, 3])
     for number, layer in enumerate(weights.lstm):
         halves = []
-        for back, direction in enumerate(("forward", "reverse")):
-            inner = type(g)(f"{direction}{number}_")
+        for back, way in enumerate(("forward", "reverse")):
+            inner = type(g)(f"{way}{number}_")
             states = [inner.input(name, 1, "B", _HIDDEN) for name in ("hidden", "cell")]
             steps = inner.input("x", _STEPS, "B", layer.input.shape[2])
             operator, before, after = cell(LstmLayer(*(array[back, None] for array in layer)))
             operands = (steps, *before, "", *states, *after)
-            y, *states = inner.several(
-                3, operator, *operands, hidden_size=_HIDDEN, direction=direction
-            )
+            y, *states = inner.several(3, operator, *operands, hidden_size=_HIDDEN, direction=way)
             body = inner.body(*states, inner("Squeeze", y, [1]))
             order = {"scan_input_directions": [back], "scan_output_directions": [back]}
-            halves += g.several(3, "Scan", zeros, zeros, x, body=body, num_scan_inputs=1, **order)[
-                2:
-            ]
+            *_, y = g.several(3, "Scan", zeros, zeros, x, body=body, num_scan_inputs=1, **order)
+            halves.append(y)
         x = g("Concat", *halves, axis=3)
     scores = g("Transpose", classify(g, x, weights), perm=[2, 0, 1, 3])
     return g("Reshape", scores, [0, FRAMES, -1])

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # a warm start does not import onnx
 
 _SINC_WINDOWS = 16  # the most that share a sinc convolution
 _POOL = 3
+_STRIDE = _POOL * SINC_STRIDE  # samples
 _POOLED_FRAMES = 5325  # per window
 _WIDTH = 64  # channels, padded to whole vectors
 _NORM_EPSILON = 1e-5
@@ -24,13 +25,13 @@ _NORM_EPSILON = 1e-5
 
 def features(sessions: Sessions, network: Segmentation, batch: Batch) -> np.ndarray:
     """[windows, 589, 60]"""
-    samples, groups = batch.samples(), []
-    size = min(_SINC_WINDOWS, ceil_div(batch.windows, workers()))
-    for starts in batch.by_stretch(batch.window_starts_s * SAMPLE_RATE):
-        stretch = samples[starts[0] : starts[-1] + WINDOW_SAMPLES]
-        stretch -= stretch.mean()  # a large offset would cost the convolution its precision
-        groups += np.array_split(starts, ceil_div(len(starts), size))
-    return np.concatenate(in_parallel(partial(_convolved, sessions, network, samples), groups))
+    groups, size = [], min(_SINC_WINDOWS, ceil_div(batch.windows, workers()))
+    stretches = np.split(batch.samples(), batch.stretch_starts_s[1:-1] * SAMPLE_RATE)
+    for samples, starts_s in zip(stretches, batch.by_stretch(batch.window_starts_s), strict=True):
+        samples -= samples.mean()  # a large offset would cost the convolution its precision
+        starts = (starts_s - starts_s[0]) * SAMPLE_RATE
+        groups += [(samples, part) for part in np.array_split(starts, ceil_div(len(starts), size))]
+    return np.concatenate(in_parallel(lambda group: _convolved(sessions, network, *group), groups))
 
 
 def _convolved(
@@ -39,14 +40,15 @@ def _convolved(
     """A window's waveform norm is affine, so it can follow a convolution that windows share."""
     run, wave_norm = partial(sessions.run, network), network.weights.wave_norm
     gains = network.weights.sinc.sum(axis=1, keepdims=True)  # of a constant
-    phases = run(_sinc, samples[starts[0] : starts[-1] + WINDOW_SAMPLES])
+    begin = starts[0] - starts[0] % _STRIDE  # so that a sum's order is the same in any group
+    phases = run(_sinc, samples[begin : starts[-1] + WINDOW_SAMPLES])
     high, low = np.empty((2, len(gains), _POOLED_FRAMES), np.float32)
     outputs = []
     for start in starts:
         window = samples[start : start + WINDOW_SAMPLES]
         scale = wave_norm.weight / np.sqrt(window.var() + _NORM_EPSILON)
         offset = (wave_norm.bias / scale - window.mean()) * gains
-        first = (start - starts[0]) // SINC_STRIDE
+        first = (start - begin) // SINC_STRIDE
         a, b, c = (
             phases[n % _POOL, :, n // _POOL :][:, :_POOLED_FRAMES]
             for n in range(first, first + _POOL)
@@ -67,21 +69,16 @@ def _sinc(g: "Graph", weights: SegmentationWeights) -> str:
     shifts = range(0, reach + 1, SINC_STRIDE)
     filters = np.vstack([np.pad(weights.sinc, [(0, 0), (n, reach - n)]) for n in shifts])
     x = g("Reshape", g.input("samples", "samples"), [1, 1, 1, -1])
-    x = g(
-        "Conv", x, filters[:, None, None], strides=[1, _POOL * SINC_STRIDE], pads=[0, 0, 0, reach]
-    )
+    x = g("Conv", x, filters[:, None, None], strides=[1, _STRIDE], pads=[0, 0, 0, reach])
     return g("Reshape", x, [_POOL, len(weights.sinc), -1])
 
 
 def _after_sinc(g: "Graph", weights: SegmentationWeights) -> str:
     """[1, 80, 1, 5325] -> [1, 589, 60]. In 2-D, for ONNX Runtime's fastest convolutions."""
-
     channels = len(weights.norms[-1].bias)
 
     def widened(array: np.ndarray) -> np.ndarray:
-        return np.pad(
-            array, [(0, _WIDTH - size if size == channels else 0) for size in array.shape]
-        )
+        return np.pad(array, [(0, _WIDTH - n if n == channels else 0) for n in array.shape])
 
     def activate(x: str, norm: Affine) -> str:
         return g("LeakyRelu", g("InstanceNormalization", x, *map(widened, norm)))
