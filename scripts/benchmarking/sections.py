@@ -9,8 +9,9 @@ from itertools import product
 from replay import RECORDINGS, VOICES
 
 from benchmarking.bench import DIARIZE, Bench, Process, job, run
+from benchmarking.cells import HOUR_S, length_cell, pace_cells, peak_cell, time_cell
+from benchmarking.documents import documents
 
-HOUR_S = 3600
 LENGTHS_S = (30, 600, HOUR_S, 10 * HOUR_S)
 MODES = ("exact", "fast")
 NO_GOLDENS = ("not measured: needs --golden",)
@@ -27,7 +28,13 @@ def peer(bench: Bench) -> Iterator[tuple]:
 
     def row(name: str, process: Process) -> tuple:
         ratio = f"{theirs.wall_s / process.wall_s:.1f}x" if theirs else ""
-        return name, _length(seconds), *_pace(seconds, process.wall_s), ratio, _peak(process)
+        return (
+            name,
+            length_cell(seconds),
+            *pace_cells(seconds, process.wall_s),
+            ratio,
+            peak_cell(process),
+        )
 
     theirs = None
     try:
@@ -48,9 +55,15 @@ def interfaces(bench: Bench) -> Iterator[tuple]:
         arguments = bench.arguments(length_s, mode)
         command = job("command", arguments, replay) if replay else run(DIARIZE, *arguments)
         call = job("call", bench.settings(mode), bench.audio(length_s), replay)
-        by_command = *_pace(seconds, command.wall_s), _peak(command)
-        yield _length(seconds), label, *by_command, *_pace(seconds, call.report), _peak(call)
-    yield "`--help`", "", _time(run(DIARIZE, "--help").wall_s)
+        by_command = *pace_cells(seconds, command.wall_s), peak_cell(command)
+        yield (
+            length_cell(seconds),
+            label,
+            *by_command,
+            *pace_cells(seconds, call.report),
+            peak_cell(call),
+        )
+    yield "`--help`", "", time_cell(run(DIARIZE, "--help").wall_s)
 
 
 def stages(bench: Bench) -> Iterator[tuple]:
@@ -60,8 +73,8 @@ def stages(bench: Bench) -> Iterator[tuple]:
     for length_s, mode, label in _cases(bench):
         arguments = bench.settings(mode), bench.audio(length_s), bench.replay(length_s)
         times = job("stages", *arguments).report
-        cells = (_time(times[name]) if name in times else "" for name in names)
-        yield _length(bench.seconds(length_s)), label, *cells
+        cells = (time_cell(times[name]) if name in times else "" for name in names)
+        yield length_cell(bench.seconds(length_s)), label, *cells
 
 
 def decoding(bench: Bench) -> Iterator[tuple]:
@@ -69,28 +82,33 @@ def decoding(bench: Bench) -> Iterator[tuple]:
     yield "File", "Audio", "Time", "Speed", "CPU time"
     seconds = bench.seconds(600)
     for name, (taken_s, cpu_s) in job("decoding", bench.audio(600), bench.folder).report.items():
-        yield name, _length(seconds), *_pace(seconds, taken_s), _time(cpu_s)
+        yield name, length_cell(seconds), *pace_cells(seconds, taken_s), time_cell(cpu_s)
 
 
 def clustering(bench: Bench) -> Iterator[tuple]:
     """`assign` on replayed golden outputs (best of three), beside SciPy's `linkage` alone."""
     short, long = bench.seconds(HOUR_S), bench.seconds(10 * HOUR_S)
-    header = f"`linkage`, {_length(short)}", f"`assign`, {_length(short)}", "Faster by"
-    yield "Golden", "Voices", *header, f"`assign`, {_length(long)}", "Growth", "Speakers"
+    header = f"`linkage`, {length_cell(short)}", f"`assign`, {length_cell(short)}", "Faster by"
+    yield "Golden", "Voices", *header, f"`assign`, {length_cell(long)}", "Growth", "Speakers"
     if not bench.golden.is_dir():
         yield NO_GOLDENS
         return
     for recording, voices in product(RECORDINGS, VOICES):
         arguments = bench.models, bench.golden, short, long, voices, recording, bench.seed
         scipy_s, (short_s, few), (long_s, many) = job("clustering", *arguments).report
-        cells = _time(scipy_s), _time(short_s), f"{scipy_s / short_s:.1f}x", _time(long_s)
+        cells = (
+            time_cell(scipy_s),
+            time_cell(short_s),
+            f"{scipy_s / short_s:.1f}x",
+            time_cell(long_s),
+        )
         yield f"`{recording}`", voices, *cells, f"{long_s / short_s:.1f}x", f"{few}, {many}"
 
 
 def formats(bench: Bench) -> Iterator[tuple]:
     """Each format and `label` on replayed results (best of three), with 150 words a minute."""
     lengths = bench.seconds(HOUR_S), bench.seconds(10 * HOUR_S)
-    yield "Output", *map(_length, lengths), "Growth"
+    yield "Output", *map(length_cell, lengths), "Growth"
     if not bench.golden.is_dir():
         yield NO_GOLDENS
         return
@@ -98,7 +116,12 @@ def formats(bench: Bench) -> Iterator[tuple]:
         job("formats", bench.models, bench.golden, s, bench.seed).report for s in lengths
     )
     for name in short:
-        yield name, _time(short[name]), _time(long[name]), f"{long[name] / short[name]:.1f}x"
+        yield (
+            name,
+            time_cell(short[name]),
+            time_cell(long[name]),
+            f"{long[name] / short[name]:.1f}x",
+        )
 
 
 def short_files(bench: Bench) -> Iterator[tuple]:
@@ -111,11 +134,17 @@ def short_files(bench: Bench) -> Iterator[tuple]:
     arguments = bench.settings("exact"), bench.audio(length_s), windows, bench.folder
     times = job("short_files", *arguments).report
     for name, seconds in times.items():
-        yield name, windows, _time(seconds / windows), f"{seconds / times['One long file']:.2f}x"
+        yield (
+            name,
+            windows,
+            time_cell(seconds / windows),
+            f"{seconds / times['One long file']:.2f}x",
+        )
 
 
 SECTIONS = {
-    f.__name__: f for f in (peer, interfaces, stages, decoding, clustering, formats, short_files)
+    f.__name__: f
+    for f in (peer, interfaces, stages, decoding, clustering, formats, documents, short_files)
 }
 
 
@@ -126,21 +155,3 @@ def _cases(bench: Bench) -> Iterator[tuple[int, str, str]]:
             yield from ((length_s, mode, mode) for mode in MODES)
         elif bench.golden.is_dir():
             yield length_s, "exact", "replayed"
-
-
-def _length(seconds: int) -> str:
-    unit, name = (HOUR_S, "h") if seconds >= HOUR_S else (60, "min") if seconds >= 60 else (1, "s")
-    return f"{seconds / unit:.3g} {name}"
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
-
-
-def _pace(audio_s: float, taken_s: float) -> tuple[str, str]:
-    speed = audio_s / taken_s
-    return _time(taken_s), f"{speed:,.0f}x" if speed >= 100 else f"{speed:.1f}x"
-
-
-def _peak(process: Process) -> str:
-    return f"{process.peak_bytes / 1e6:,.0f} MB"
