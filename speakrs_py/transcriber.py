@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ _SHORTEST_CUT_S = 6
 _MOST_TOKENS = 220  # it stops writing soon after these, whatever is left to say
 _LOOPING = 2.4  # text that compresses so well is Whisper repeating itself
 _DIARIZING_SHARE = 0.2  # of the progress
+_REPORT_EVERY_S = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ class Transcriber:
         require("transcribe", "faster_whisper")
         self._pipeline = pipeline
         self._model = _load(_locate(whisper or DEFAULT_WHISPER), pipeline.devices[0])
+        # An excerpt cannot be interrupted, so callers wait beside Whisper, where they can cancel.
+        self._whispering = ThreadPoolExecutor(1)
 
     def __call__(
         self,
@@ -67,11 +71,19 @@ class Transcriber:
         with tempfile.TemporaryFile() as file:
             tape = Tape(file)
             result = self._pipeline(source, **options, progress=diarizing, tap=tape.record)
+            share = _DIARIZING_SHARE
             for excerpt in tape.excerpts(result.turns, _LONGEST_S):
-                language = language or self._language_of(excerpt)
-                words += self._words(excerpt, language)
+                writing = self._whispering.submit(self._written, excerpt, language)
+                try:
+                    while not wait([writing], _REPORT_EVERY_S).done:
+                        report(share, result.duration)
+                finally:
+                    writing.cancel()
+                language, more = writing.result()
+                words += more
                 heard = excerpt.times(excerpt.length_s, excerpt.length_s)[1] / result.duration
-                report(_DIARIZING_SHARE + (1 - _DIARIZING_SHARE) * heard, result.duration)
+                share = _DIARIZING_SHARE + (1 - _DIARIZING_SHARE) * heard
+                report(share, result.duration)
         report(1, result.duration)
         text = "".join(word.text for word in words)
         return replace(result, transcript=result.label([{"text": text, "words": words}]))
@@ -102,8 +114,9 @@ class Transcriber:
             raise UsageError(f"this Whisper has no language {language!r}: it has {' '.join(known)}")
         return code
 
-    def _language_of(self, excerpt: Excerpt) -> str:
-        return self._model.detect_language(excerpt.samples.ravel())[0]
+    def _written(self, excerpt: Excerpt, language: str | None) -> tuple[str, list[Word]]:
+        language = language or self._model.detect_language(excerpt.samples.ravel())[0]
+        return language, list(self._words(excerpt, language))
 
     def _words(self, excerpt: Excerpt, language: str, **options: Any) -> Iterator[Word]:
         """Where Whisper loses its way it tries again, but never at random: runs must repeat."""
