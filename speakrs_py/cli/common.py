@@ -3,6 +3,7 @@
 import functools
 import inspect
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -155,6 +156,11 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        from speakrs_py.scheduling import head_start
+
+        if not arguments.get("ray"):
+            head_start.begin(arguments["device"] or os.environ.get("SPEAKRS_PY_DEVICE") or "auto")
+
         from speakrs_py.scheduling.settings import Settings
 
         settings = Settings(**{name: arguments.pop(name) for name in options})

@@ -8,4 +8,5 @@ backlog     which waiting stretches make the next batch
 settings    the options of a pipeline
 engine      an open device: here, or after a fault in a process of its own
 devices     from a device string to engines
+head_start  a card that opens beside the imports
 """

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from speakrs_py.cuda.driver import Device, device_count
+from speakrs_py.cuda.driver import device_count
 from speakrs_py.errors import DeviceError, NoDeviceError
 from speakrs_py.models import Models
+from speakrs_py.scheduling import head_start
 from speakrs_py.scheduling.engine import Engine, open_in_worker
 from speakrs_py.scheduling.settings import Settings
 
@@ -60,7 +61,7 @@ def open_gpu(ordinal: int, models: Models, settings: Settings) -> Engine:
     from speakrs_py.validation.selection import selecting
 
     with ExitStack() as undo:
-        device = undo.enter_context(Device(ordinal))
+        device = undo.enter_context(head_start.opened(ordinal))
         stages = selecting(device, models, allow_library=settings.device == "auto")
         backends = open_backends(device, stages, settings.precision, settings.max_gpu_memory)
         undo.pop_all()

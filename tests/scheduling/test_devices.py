@@ -32,7 +32,7 @@ def machine(monkeypatch):
         return [SimpleNamespace(batch_windows=64)]
 
     monkeypatch.setattr("speakrs_py.scheduling.devices.device_count", device_count)
-    monkeypatch.setattr("speakrs_py.scheduling.devices.Device", device)
+    monkeypatch.setattr("speakrs_py.scheduling.head_start.opened", device)
     monkeypatch.setattr("speakrs_py.validation.selection.selecting", lambda *_, **options: options)
     monkeypatch.setattr("speakrs_py.cuda.memory.open_backends", backends)
     return machine

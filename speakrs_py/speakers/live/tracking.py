@@ -21,7 +21,7 @@ from speakrs_py.speakers.spells import Spells
 
 RECENT_S = 120
 KEPT_SEGMENTS = 16  # of each speaker, from before that
-NEW_CLAIM_S = 1.5  # seconds of speech, times gaps below the threshold
+NEW_CLAIM_S = 1  # seconds of speech, times gaps below the threshold
 NONE = -1
 
 
