@@ -13,6 +13,9 @@ from speakrs_py.speakers.splitting import most_plausible_split
 
 SHORTEST_SPEAKER_S = 1
 DOUBT = 0.25
+# Hours of one voice have their moods. A claim to less than this share of the speech stands only
+# for a voice this many gaps below the threshold.
+LEAST_SHARE, DISTINCT = 0.01, 0.45
 
 
 def find_speakers(
@@ -58,23 +61,25 @@ def _merge_doubtful(
     claim will do for a speaker who is needed to meet the count.
     """
     sums, seconds = evidence.sums(labels)
-    clusters, links, enough_s = len(sums), evidence.links, least_claim_s(evidence)
+    least_s, share_s = least_claim_s(evidence), LEAST_SHARE * evidence.seconds.sum()
+    clusters, links = len(sums), evidence.links
     cells = labels[links.one], labels[links.other]
     totals = links.totals(cells, evidence.pair_weights, (clusters, clusters))
     each, ends_in = np.arange(clusters), np.arange(clusters)
     # A merge brings nobody nearer, so a claim is only worked out again when it seems the least.
-    claims = [(-np.inf, cluster) for cluster in range(clusters)]
+    claims = [(False, -np.inf, cluster) for cluster in range(clusters)]
     while len(claims) > 1:
-        _, one = heapq.heappop(claims)
+        one = heapq.heappop(claims)[-1]
         similarity = sums @ sums[one] / (seconds * seconds[one])
         distance = (threshold - similarity) / evidence.levels.gap
         distance -= LINK_WEIGHT * mean_link(totals[:, one])
         nearest = np.where((ends_in == each) & (each != one), distance, np.inf).argmin()
         claim = float(seconds[one] * distance[nearest])
-        needed_s = 0 if len(claims) < count.fewest else enough_s
-        if claim > claims[0][0]:
-            heapq.heappush(claims, (claim, one))
-        elif len(claims) < (count.most or np.inf) and claim >= needed_s:
+        enough = claim >= least_s and (claim >= share_s or distance[nearest] >= DISTINCT)
+        needed = claim > 0 and len(claims) < count.fewest
+        if (enough, claim, one) > claims[0]:
+            heapq.heappush(claims, (enough, claim, one))
+        elif needed or (enough and len(claims) < (count.most or np.inf)):
             break
         else:
             for table in sums, seconds, totals.swapaxes(0, 1), totals.swapaxes(0, 2):
