@@ -111,8 +111,6 @@ class Resnet34(SpeakerModel):
     """Its trunk runs once for all of a window's speakers, and in fast mode for many windows."""
 
     graphs: ClassVar[Graphs] = {TRUNK: trunk, POOL: pool}
-    mask_frames = TRUNK_FRAMES
-    fast_step_s = 1
     size = EMBEDDING_SIZE
     features = Filterbank("hamming")
 
@@ -139,6 +137,7 @@ class Resnet34(SpeakerModel):
     def embed_windows(
         self, backend: Backend, batch: Batch, windows: np.ndarray, masks: np.ndarray, fast: bool
     ) -> np.ndarray:
+        """[windows, 3, 256], from masks [windows, 3, 125]."""
         if not fast:
             return backend.embed_spans(batch, [window_spans(batch, windows, masks)])[0]
         return _pooled(backend, batch, stretch_spans(batch, windows, masks))

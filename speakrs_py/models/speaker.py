@@ -7,13 +7,7 @@ import numpy as np
 
 from speakrs_py.audio.windows import Batch
 from speakrs_py.models.backend import Backend, Clips
-from speakrs_py.models.filterbank import (
-    FBANK_FRAMES,
-    FBANK_RATE,
-    Filterbank,
-    valid_ends,
-    window_frames,
-)
+from speakrs_py.models.filterbank import FBANK_FRAMES, FBANK_RATE, Filterbank, valid_ends
 from speakrs_py.models.network import Graphs, ModelFile
 
 MIN_CLIP_FRAMES = 10
@@ -23,13 +17,9 @@ class SpeakerModel(ModelFile, ABC):
     """A `Network` from speech to embeddings. Thread-safe.
 
     graphs: none, for a model that we have no kernels for.
-    mask_frames: how finely it can choose among a window's frames.
-    fast_step_s: from one window to the next in fast mode.
     """
 
     graphs: ClassVar[Graphs] = {}
-    mask_frames: ClassVar[int]
-    fast_step_s: ClassVar[int]
 
     @property
     @abstractmethod
@@ -49,12 +39,6 @@ class SpeakerModel(ModelFile, ABC):
         return None
 
     @abstractmethod
-    def embed_windows(
-        self, backend: Backend, batch: Batch, windows: np.ndarray, masks: np.ndarray, fast: bool
-    ) -> np.ndarray:
-        """[windows, 3, size], from masks [windows, 3, mask_frames]. NaN for too few frames."""
-
-    @abstractmethod
     def embed_segments(
         self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray
     ) -> np.ndarray:
@@ -65,28 +49,11 @@ class SpeakerModel(ModelFile, ABC):
 
 
 class ClipModel(SpeakerModel):
-    """One that runs on each speaker's frames apart. It can only save time by skipping windows."""
-
-    mask_frames = FBANK_FRAMES
-    fast_step_s = 2
+    """One that runs on each segment's frames apart."""
 
     @abstractmethod
     def embed_clips(self, backend: Backend, batch: Batch, clips: Clips) -> np.ndarray:
         """[clips, size]"""
-
-    def embed_windows(
-        self, backend: Backend, batch: Batch, windows: np.ndarray, masks: np.ndarray, fast: bool
-    ) -> np.ndarray:
-        embeddings = np.full((*masks.shape[:2], self.size), np.nan, np.float32)
-        lengths = masks.sum(axis=2, dtype=np.int64)
-        enough = lengths >= MIN_CLIP_FRAMES
-        if enough.any():
-            first, valid = window_frames(batch, windows[enough.nonzero()[0]])
-            clip, frame = masks[enough].nonzero()
-            frames = np.where(frame < valid[clip], first[clip] + frame, Clips.PADDING)
-            clips = Clips(frames, lengths[enough], first, valid)
-            embeddings[enough] = self.embed_clips(backend, batch, clips)
-        return embeddings
 
     def embed_segments(
         self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray
@@ -95,7 +62,6 @@ class ClipModel(SpeakerModel):
         first, end = batch.stretch_starts_s[stretches] * FBANK_RATE, valid_ends(batch)[stretches]
         around = np.minimum(end - first, FBANK_FRAMES)
         mean_first = (starts + (lengths - around) // 2).clip(first, end - around)
-        frames = np.arange(lengths.sum()) + np.repeat(
-            starts - np.cumsum(lengths) + lengths, lengths
-        )
+        packed_starts = np.cumsum(lengths) - lengths
+        frames = np.arange(lengths.sum()) + np.repeat(starts - packed_starts, lengths)
         return self.embed_clips(backend, batch, Clips(frames, lengths, mean_first, around))

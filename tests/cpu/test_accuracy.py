@@ -1,10 +1,15 @@
-"""The CPU engine against pyannote, end to end."""
+"""The CPU engine against pyannote and true turns, end to end."""
+
+from itertools import pairwise
+from runpy import run_path
 
 import numpy as np
-import pytest
 from support.der import der, read_rttm
+from support.old_campplus import write_old_campplus
+from support.scripts import script
 
 from speakrs_py import Pipeline
+from speakrs_py.scoring import score_turns, total
 
 
 def test_the_standin_gives_pyannotes_segmentation_and_embeddings(standin, sample_wav, shared):
@@ -23,13 +28,40 @@ def test_campplus_diarizes_the_sample(standin, campplus, sample_wav):
         assert der(read_rttm(sample_wav.with_suffix(".rttm")), pipeline(sample_wav).turns) <= 0.06
 
 
-@pytest.mark.parametrize("mode", ["exact", "fast"])
-def test_campplus_keeps_up_with_pyannote_on_a_meeting(standin, campplus, shared, mode):
-    truth = read_rttm(shared / "speech" / "ami_ES2004a.rttm")
+def test_the_corpus_is_diarized_well_and_doubt_marks_the_mistakes(standin, campplus, shared):
+    measure = script("measure_corpus")
+    truth = measure.references(shared / "corpus")
+    with Pipeline.from_pretrained(standin, campplus, "cpu", "fast") as pipeline:
+        found = {path: pipeline(path).turns for path in truth}
+    pooled = total(score_turns(truth[path], found[path]) for path in truth)
+    assert pooled.der <= 0.2
+    assert pooled.share(pooled.confusion) <= 0.035
+    assert measure.doubt_ratio(truth, found) >= 3
+    assert min(end - start for turns in found.values() for start, end, _ in turns) >= 0.1
+
+
+def test_a_relu_that_moves_every_cosine_needs_no_threshold(standin, campplus, shared, tmp_path):
+    meeting, model = shared / "speech" / "ami_ES2004a.flac", write_old_campplus(campplus, tmp_path)
+    truth = read_rttm(meeting.with_suffix(".rttm"))
     theirs = read_rttm(shared / "golden" / "campplus_ami_ES2004a.rttm")
-    with Pipeline.from_pretrained(standin, campplus, "cpu", mode) as pipeline:
-        ours = pipeline(shared / "speech" / "ami_ES2004a.flac").turns
-    assert der(truth, ours) <= der(truth, theirs) + 0.015
+    with Pipeline.from_pretrained(standin, model, "cpu") as pipeline:
+        assert der(truth, pipeline(meeting).turns) <= der(truth, theirs)
+
+
+def test_brief_voices_are_told_apart(standin, campplus, shared):
+    tools = run_path(shared / "tools" / "make_hard_inputs.py")
+    with Pipeline.from_pretrained(standin, campplus, "cpu") as pipeline:
+        for scene, parts in tools["brief_voices"](1688, 3080).items():
+            readers, samples = zip(*parts, strict=True)
+            result = pipeline(np.concatenate(samples), sample_rate=16_000)
+            edges = pairwise(np.cumsum([0, *map(len, samples)]) / 16_000)
+            pairs = {
+                (reader, max(result.turns, key=lambda t: min(t.end, end) - max(t.start, start))[2])
+                for reader, (start, end) in zip(readers, edges, strict=True)
+                if reader
+            }
+            assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())), scene
+            assert len(result.speakers) == len(pairs), scene
 
 
 def test_fast_mode_stays_close_to_pyannotes_embeddings(standin, sample_wav, shared):

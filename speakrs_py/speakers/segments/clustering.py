@@ -13,9 +13,9 @@ from speakrs_py.speakers.splitting import most_plausible_split
 
 SHORTEST_SPEAKER_S = 1
 DOUBT = 0.25
-# Hours of one voice have their moods. A claim to less than this share of the speech stands only
-# for a voice this many gaps below the threshold.
-LEAST_SHARE, DISTINCT = 0.01, 0.45
+# Hours of one voice have their moods. A claim to less than this share of a speaker's speech stands
+# only this many gaps below the threshold.
+MOOD_SHARE, DISTINCT = 0.02, 0.45
 
 
 def find_speakers(
@@ -61,8 +61,7 @@ def _merge_doubtful(
     claim will do for a speaker who is needed to meet the count.
     """
     sums, seconds = evidence.sums(labels)
-    least_s, share_s = least_claim_s(evidence), LEAST_SHARE * evidence.seconds.sum()
-    clusters, links = len(sums), evidence.links
+    clusters, links, least_s = len(sums), evidence.links, least_claim_s(evidence)
     cells = labels[links.one], labels[links.other]
     totals = links.totals(cells, evidence.pair_weights, (clusters, clusters))
     each, ends_in = np.arange(clusters), np.arange(clusters)
@@ -73,9 +72,10 @@ def _merge_doubtful(
         similarity = sums @ sums[one] / (seconds * seconds[one])
         distance = (threshold - similarity) / evidence.levels.gap
         distance -= LINK_WEIGHT * mean_link(totals[:, one])
-        nearest = np.where((ends_in == each) & (each != one), distance, np.inf).argmin()
-        claim = float(seconds[one] * distance[nearest])
-        enough = claim >= least_s and (claim >= share_s or distance[nearest] >= DISTINCT)
+        distance[(ends_in != each) | (each == one)] = np.inf
+        nearest, claim = distance.argmin(), float(seconds[one] * distance.min())
+        is_mood = (distance < DISTINCT) & (seconds[one] * distance < MOOD_SHARE * seconds)
+        enough = claim >= least_s and not is_mood.any()
         needed = claim > 0 and len(claims) < count.fewest
         if (enough, claim, one) > claims[0]:
             heapq.heappush(claims, (enough, claim, one))
