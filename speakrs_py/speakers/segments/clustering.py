@@ -41,7 +41,7 @@ def find_speakers(
 
 def least_claim_s(evidence: SegmentEvidence) -> float:
     """What a speaker needs. Laughs and coughs cluster too, and a longer recording has more."""
-    return DOUBT * float(np.cbrt(evidence.seconds.sum()))
+    return max(SHORTEST_SPEAKER_S, DOUBT * float(np.cbrt(evidence.seconds.sum())))
 
 
 def _largest(evidence: SegmentEvidence, labels: np.ndarray) -> np.ndarray:

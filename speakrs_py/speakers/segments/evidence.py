@@ -11,7 +11,7 @@ from speakrs_py.speakers.segments.cutting import Segments
 from speakrs_py.speakers.segments.links import Links
 
 NOISE_S = 0.5  # the embedding of a segment this long is half noise
-MARGIN = 0.2  # from the level of one person down to the threshold, in gaps
+MARGIN = 0.15  # from the level of one person down to the threshold, in gaps
 # Where links are few, the levels are drawn to these.
 USUAL_SAME, USUAL_GAP = 0.75, 0.45
 PRIOR_WEIGHT = 10  # in the units of `pair_weights`
