@@ -8,6 +8,7 @@ from speakrs_py.cli.link import link
 from speakrs_py.cli.models import models
 from speakrs_py.cli.render import render
 from speakrs_py.cli.score import score
+from speakrs_py.cli.serve import serve
 from speakrs_py.cli.tune import tune
 from speakrs_py.cli.validate import validate
 
@@ -25,6 +26,7 @@ for command in (
     link,
     clips,
     score,
+    serve,
     models,
     info,
     validate,
