@@ -25,11 +25,37 @@ def clean(pipeline, sample_wav):
     return pipeline(sample_wav)
 
 
+def clicked(x):
+    quiet = x * 10 ** (-50 / 20)
+    quiet[1600:1760] += 0.5 * np.hanning(160) * np.sin(np.arange(160))
+    return saved(quiet, subtype="FLOAT")
+
+
+def faded(x):
+    return saved(np.concatenate([x[: 18 * RATE], x[18 * RATE :] / 100]), subtype="FLOAT")
+
+
+FORMS = RESAMPLED | LOSSY | LEVELS
+FORMS |= {
+    "quiet with a click": clicked,
+    "quiet at the end": faded,
+}
+
+
+# Each limit is the figure in docs/reference/audio.md, and about half a point for other processors.
 @pytest.mark.parametrize(
-    "form, most", [("44100 Hz", 0.01), ("40 dB quieter", 0.01), ("mu-law", 0.1), ("m4a", 0.1)]
+    "form, most",
+    [
+        ("44100 Hz", 0.007),
+        ("40 dB quieter", 0.005),
+        ("quiet with a click", 0.005),
+        ("quiet at the end", 0.013),
+        ("mu-law", 0.009),
+        ("m4a", 0.007),
+    ],
 )
 def test_another_form_gives_the_clean_file_s_turns(form, most, pipeline, sample, clean):
-    result = pipeline(Pipe((RESAMPLED | LOSSY | LEVELS)[form](sample)))
+    result = pipeline(Pipe(FORMS[form](sample)))
     assert len(result.speakers) == len(clean.speakers) == 2
     assert der(clean.turns, result.turns) <= most
     assert result.duration == pytest.approx(30, abs=0.05)
@@ -42,14 +68,41 @@ def call(sample, clean):
     for start, end, speaker in clean.exclusive_turns:
         span = slice(round(start * RATE), round(end * RATE))
         channels[span, clean.speakers.index(speaker)] = sample[span]
-    return saved(channels)
+    return channels
 
 
-@pytest.mark.parametrize("options", [{}, {"channel": "split", "num_speakers": 2}])
-def test_both_parties_of_a_call_are_found(options, pipeline, call, clean):
-    result = pipeline(call, **options)
+CALLS = {
+    "as it is": lambda sides: sides,
+    "the left 28 dB down": lambda sides: sides * [0.04, 1],
+    "bleeding": lambda sides: sides + 0.1 * np.roll(sides[:, ::-1], 64, axis=0),
+}
+
+
+@pytest.mark.parametrize(
+    "form, channel, most",
+    [
+        ("as it is", "mix", 0.02),
+        ("the left 28 dB down", "mix", 0.05),
+        ("as it is", "split", 0.03),
+        ("bleeding", "split", 0.03),
+    ],
+)
+def test_both_parties_of_a_call_are_found_once(form, channel, most, pipeline, call, clean):
+    result = pipeline(saved(CALLS[form](call), subtype="FLOAT"), channel=channel)
     assert len(result.speakers) == 2
-    assert der(clean.exclusive_turns, result.exclusive_turns) < 0.1
+    assert der(clean.exclusive_turns, result.exclusive_turns) <= most
+
+
+@pytest.mark.parametrize("gains", [(1, 0.1), (0.03, 1)])
+def test_a_quiet_reader_keeps_all_their_turns(gains, pipeline, shared):
+    sides = np.zeros((6, 6 * RATE, 2))
+    for side, reader in enumerate((2609, 367)):
+        voice = soundfile.read(shared / f"speech/voices/ls{reader}.ogg", 15 * RATE, RATE)[0]
+        sides[side::2, : 5 * RATE, side] = voice.reshape(3, -1) * 0.07 * gains[side] / voice.std()
+    sides += 1e-4 * np.random.default_rng(0).standard_normal(sides.shape)
+    talk_s = pipeline(saved(sides.reshape(-1, 2))).talk_time
+    assert len(talk_s) == 2
+    assert min(talk_s.values()) >= 11
 
 
 NOISE = np.random.default_rng(0).standard_normal(11 * RATE)
