@@ -139,7 +139,7 @@ class Workshop:
         return self._step(name, share, command, must_print=r"resnet +\w")
 
     def _timed(self, tool: str, mode: str, name: str, models: str = "standin") -> list:
-        # The simulator does not model what speakrs asks of a driver.
+        # The simulator runs speakrs's kernels for Turing only.
         device = "cpu" if self.rehearsal and tool == "speakrs" else "cuda"
         inputs = [self.work / models, self._audio / name]
         return [self._python, "-m", "gpu_checks.timing", tool, device, mode, *inputs]

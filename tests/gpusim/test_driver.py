@@ -78,6 +78,14 @@ def test_what_is_not_modelled_is_refused():
     assert b"pmevent" in log
 
 
+@simulated("--lenient")
+def test_a_lenient_driver_refuses_what_is_not_modelled_only_at_its_launch():
+    open_device()
+    function = load(kernel("sad.u32 %r1, %t, %t, %t;"))
+    with fails("NOT_SUPPORTED.*sad.u32 with 4 operands"):
+        launch(function, [Buffer(ZEROS)] * 2)
+
+
 @simulated("--driver 12.0")
 def test_an_older_driver_refuses_newer_ptx():
     open_device()

@@ -125,6 +125,13 @@ EXPORT cuMemFree_v2(u64 address) {
     });
 }
 
+// Pools are not modelled: these wait as the plain calls do, but take an empty allocation.
+EXPORT cuMemAllocAsync(u64* address, size_t bytes, void*) {
+    return bytes ? cuMemAlloc_v2(address, bytes) : (*address = 0, SUCCESS);
+}
+
+EXPORT cuMemFreeAsync(u64 address, void*) { return cuMemFree_v2(address); }
+
 EXPORT cuMemHostAlloc(void** host, size_t bytes, unsigned flags) {
     return in_context(__func__, [&](Device& device) {
         device.forbid_in_capture();

@@ -87,7 +87,8 @@ int attribute(const Device& device, int which) {
         case 31:
         case 41:
         case 78:
-        case 95: return 1;                  // concurrency, UVA, priorities, cooperative launch
+        case 95:
+        case 115: return 1;  // concurrency, UVA, priorities, cooperative launch, pools
         case 33: return 1 + device.number;  // PCI bus
         case 34:
         case 50: return 0;  // PCI device and domain
@@ -257,5 +258,12 @@ EXPORT cuCtxGetCurrent(Device** context) {
     return guarded(__func__, [&] {
         visible_devices();
         *context = context_stack.empty() ? nullptr : context_stack.back();
+    });
+}
+
+// The context has all the card's multiprocessors.
+EXPORT cuCtxGetExecAffinity(int* affinity, int kind) {
+    return in_context(__func__, [&](Device& device) {
+        affinity[0] = kind, affinity[1] = device.card.multiprocessors;
     });
 }

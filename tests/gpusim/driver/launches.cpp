@@ -16,7 +16,8 @@ int newest_ptx_version() {
 }
 
 void* load_module(Device& device, const char* text) {
-    auto kernels = parse_ptx(text, device.card.capability, newest_ptx_version());
+    auto kernels =
+        parse_ptx(text, device.card.capability, newest_ptx_version(), !option("LENIENT").empty());
     for (auto& kernel : kernels)
         require(kernel->static_shared_bytes <= DEFAULT_SHARED_BYTES, INVALID_PTX,
                 "static shared memory passes 48 KB");
@@ -47,6 +48,7 @@ void check_limits(const Card& card, const Function& function, const Launch& laun
     auto refuse = [&](Result code, std::string cause) {
         throw Error{code, kernel.name + ": " + cause};
     };
+    if (!kernel.refusal.empty()) refuse(NOT_SUPPORTED, kernel.refusal);
     auto [x, y, z] = launch.grid;
     u64 threads = volume(launch.block);
     if (!volume(launch.grid) || x > INT32_MAX || y > 65535 || z > 65535)
@@ -223,4 +225,9 @@ EXPORT cuGraphAddKernelNode_v2(void** node, void* graph_handle, void** after, si
         graph.nodes[*node = new_handle()] = task;
         graph.end->after.insert(graph.end->after.begin(), task);
     });
+}
+
+EXPORT cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, void* handle, int threads,
+                                                            size_t shared_bytes, unsigned) {
+    return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, handle, threads, shared_bytes);
 }

@@ -10,6 +10,7 @@ Region region_of(const Warp& warp, Space space, u64 address) {
     Region shared = warp.block->shared;
     if (space == Space::shared || window == SHARED_WINDOW)
         return {shared.host, shared.start + window, shared.bytes};
+    if (space == Space::local) return {warp.block->local.data(), 0, warp.block->local.size()};
     if (space == Space::param || window == PARAM_WINDOW)
         return {const_cast<char*>(launch.parameters.data()), window,
                 launch.kernel->parameter_bytes};
@@ -176,10 +177,11 @@ void land_copies(Warp& warp, Mask lanes, u32 allowed_groups) {
 constexpr std::pair<const char*, Space> SPACES[] = {{"", Space::generic},
                                                     {".global", Space::global},
                                                     {".shared", Space::shared},
-                                                    {".param", Space::param}};
+                                                    {".param", Space::param},
+                                                    {".local", Space::local}};
 
 char address_letter(Space space) {
-    return space == Space::shared || space == Space::param ? 'a' : 'g';
+    return space == Space::generic || space == Space::global ? 'g' : 'a';
 }
 
 [[gnu::noinline]] void define_access(std::string type, int count, char letter, Handler load,
@@ -239,7 +241,7 @@ void define_loads_and_stores() {
         {".max.s32", atomic<signed_max>}, {".exch.b32", atomic<replace>}};
     for (auto& [operation, run] : atomics)
         for (auto [name, space] : SPACES) {
-            if (space == Space::param) continue;
+            if (space == Space::param || space == Space::local) continue;
             define("atom" + (name + operation),
                    {{'W', address_letter(space), 'w'}, run, Flow::plain, 75, u8(space)});
             define("red" + (name + operation),
@@ -250,6 +252,7 @@ void define_loads_and_stores() {
         define("cp.async.shared.global", {operands, start_copy, Flow::plain, 80});
         define("cp.async.cg.shared.global", {operands, start_copy, Flow::plain, 80, 1});
     }
+    define("prefetch.global.L2", {"g", [](Warp&, const Op&, Mask) {}});
     define("cp.async.commit_group", {"", commit_copies, Flow::plain, 80});
     auto wait_group = [](Warp& warp, const Op& op, Mask lanes) {
         land_copies(warp, lanes, op.arg[0]);

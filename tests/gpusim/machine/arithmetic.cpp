@@ -277,6 +277,7 @@ void define_float() {
     floating("setp.ltu", [](float a, float b) { return !(a >= b); });
     floating("setp.leu", [](float a, float b) { return !(a > b); });
     floating("setp.gtu", [](float a, float b) { return !(a <= b); });
+    lanewise("setp.gtu.or", ".f32", [](float a, float b, bool c) { return !(a <= b) || c; });
     floating("setp.geu", [](float a, float b) { return !(a < b); });
     floating("setp.nan", [](float a, float b) { return std::isunordered(a, b); });
     floating("setp.num", [](float a, float b) { return !std::isunordered(a, b); });
@@ -291,6 +292,14 @@ void define_float() {
     floating("cvt.rzi", [](float a) { return saturate<s32>(a); }, ".s32.f32");
     floating("cvt.rmi", [](float a) { return saturate<s32>(std::floor(a)); }, ".s32.f32");
     floating("cvt.rzi", [](float a) { return saturate<u32>(a); }, ".u32.f32");
+}
+
+void define_double() {
+    lanewise("add", ".f64", [](double a, double b) { return a + b; });
+    lanewise("div.rn", ".f64", [](double a, double b) { return a / b; });
+    lanewise("cvt.f64", ".f32", [](float a) { return double(a); });
+    lanewise("cvt.rn.f64", ".u32", [](u32 a) { return double(a); });
+    lanewise("cvt.rn.f32", ".f64", [](double a) { return float(a); });
 }
 
 template <class A, class B>
@@ -377,7 +386,9 @@ void define_half() {
 }
 
 void define_address_conversions() {
-    lanewise("cvta.global cvta.to.global", ".u64", [](u64 a) { return a; });
+    // Local memory has no generic window, so an access through one is out of bounds.
+    lanewise("cvta.global cvta.to.global cvta.local cvta.to.local", ".u64",
+             [](u64 a) { return a; });
     lanewise("cvta.shared", ".u64", [](u64 a) { return a + SHARED_WINDOW; });
     lanewise("cvta.to.shared", ".u64", [](u64 a) { return a - SHARED_WINDOW; });
     lanewise("cvta.param", ".u64", [](u64 a) { return a + PARAM_WINDOW; });
@@ -394,7 +405,7 @@ void define_arithmetic() {
     define_conversions<s8>(), define_conversions<s16>(), define_conversions<s32>(),
         define_conversions<s64>();
     define_bit_fields();
-    define_float();
+    define_float(), define_double();
     define_bytes<u8>(), define_bytes<s8>();
     define_half();
     define_address_conversions();

@@ -27,6 +27,7 @@ class Runner {
         block.shared = {block.storage[0].bytes, SHARED_START, shared_bytes};
         if (kernel.target >= 90) block.stored_at.resize(shared_bytes / 16 + 1);
         block.warps.resize((volume(launch.block) + 31) / 32);
+        block.local.resize(volume(launch.block) * LOCAL_BYTES, POISON);
         order.resize(block.warps.size());
         for (u32 i = 0; i < block.warps.size(); i++) prepare(block.warps[i], i, workspace);
     }
@@ -109,6 +110,7 @@ class Runner {
                                                     lane,
                                                     u32(workspace >> 32),
                                                     u32(workspace),
+                                                    (index * 32 + lane) * LOCAL_BYTES,
                                                     SHARED_START + kernel.static_shared_bytes};
             for (size_t i = 0; i < SPECIAL_REGISTERS.size(); i++)
                 special(warp, i)[lane] = values[i];

@@ -157,12 +157,21 @@ class KernelParser {
                 parse_registers(word == ".reg" ? tokens.take() : word);
             else if (word == ".shared")
                 shared.push_back(parse_variable(tokens)), tokens.expect(";");
+            else if (word == ".local") parse_local();
             else if (word == ".loc" || word == ".pragma") tokens.skip_line();
             else if (word[0] == '.') refuse(word);
             else if (tokens.accept(":")) place_label(std::string(word));
             else parse_instruction(word, guard);
         }
         scopes.pop_back();
+    }
+
+    void parse_local() {
+        Variable variable = parse_variable(tokens);
+        require(variable.bytes <= LOCAL_BYTES && !std::exchange(has_local, true), INVALID_PTX,
+                "this much local memory is not modelled");
+        scopes.back()[std::string(variable.name)] = scopes[0]["%local"];
+        tokens.expect(";");
     }
 
     void parse_registers(Text type) {
@@ -254,6 +263,7 @@ class KernelParser {
     Builder builder;
     std::vector<Variable> shared;
     int version;
+    bool has_local = false;
     std::vector<std::unordered_map<std::string, Operand>> scopes;
     std::unordered_map<std::string, Operand> labels_ahead;
     u32 shared_end = SHARED_START, dynamic_alignment = 1;
@@ -276,7 +286,8 @@ int parse_target(Text name, int capability) {
 
 }  // namespace
 
-std::vector<std::shared_ptr<Kernel>> parse_ptx(Text text, int capability, int newest_version) {
+std::vector<std::shared_ptr<Kernel>> parse_ptx(Text text, int capability, int newest_version,
+                                               bool lenient) {
     Tokens tokens(text);
     std::vector<std::shared_ptr<Kernel>> kernels;
     std::vector<Variable> shared;
@@ -296,7 +307,13 @@ std::vector<std::shared_ptr<Kernel>> parse_ptx(Text text, int capability, int ne
             if (word == ".entry") {
                 kernels.push_back(std::make_shared<Kernel>());
                 kernels.back()->target = target;
-                KernelParser(tokens, *kernels.back(), shared, version).parse();
+                try {
+                    KernelParser(tokens, *kernels.back(), shared, version).parse();
+                } catch (const Error& error) {
+                    if (!lenient) throw;
+                    kernels.back()->refusal = format("line %u: ", tokens.line) + error.cause;
+                    while (!tokens.peek().empty() && tokens.peek() != ".entry") tokens.next();
+                }
             } else if (word == ".shared") {
                 shared.push_back(parse_variable(tokens));
                 tokens.expect(";");

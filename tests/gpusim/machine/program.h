@@ -22,7 +22,7 @@ enum class Flow : u8 {
     exit,
 };
 
-enum class Space : u8 { generic, global, shared, param };
+enum class Space : u8 { generic, global, shared, param, local };
 
 // One modelled spelling of an instruction. `operands` has a letter for each operand, vectors
 // flattened, a capital where it is written:
@@ -60,10 +60,12 @@ struct Op {
 };
 
 // Registers whose values come from the launch. The last is where dynamic shared memory starts.
-constexpr std::array<std::string_view, 16> SPECIAL_REGISTERS = {
-    "%tid.x",   "%tid.y",   "%tid.z",   "%ntid.x",        "%ntid.y",   "%ntid.z",
-    "%ctaid.x", "%ctaid.y", "%ctaid.z", "%nctaid.x",      "%nctaid.y", "%nctaid.z",
-    "%laneid",  "%envreg1", "%envreg2", "%dynamic_shared"};
+constexpr std::array<std::string_view, 17> SPECIAL_REGISTERS = {
+    "%tid.x",   "%tid.y",   "%tid.z",   "%ntid.x",   "%ntid.y",        "%ntid.z",
+    "%ctaid.x", "%ctaid.y", "%ctaid.z", "%nctaid.x", "%nctaid.y",      "%nctaid.z",
+    "%laneid",  "%envreg1", "%envreg2", "%local",    "%dynamic_shared"};
+// A thread has room for one small local variable, which starts at its %local.
+constexpr u32 LOCAL_BYTES = 64;
 
 // As on sm_80 and later, the first kilobyte of a block's shared window is not the kernel's.
 constexpr u32 SHARED_START = 1024;
@@ -78,6 +80,7 @@ struct Kernel {
         u64 value;
     };
     std::string name;
+    std::string refusal;  // why it cannot be launched, in a module that was loaded leniently
     int target = 0;
     std::vector<Parameter> parameters;
     u32 parameter_bytes = 0;
@@ -93,4 +96,4 @@ struct Kernel {
 
 // `capability` is 86 for compute capability 8.6, and `newest_version` 82 for PTX 8.2.
 std::vector<std::shared_ptr<Kernel>> parse_ptx(std::string_view text, int capability,
-                                               int newest_version);
+                                               int newest_version, bool lenient);

@@ -104,6 +104,7 @@ struct Block {
     u32 live_warps;
     u64 events;  // arrivals, atomics and exits: what a waiting warp may be waiting for
     Region shared;
+    std::vector<char> local;
     std::array<Barrier, 16> barriers;
     std::vector<Deferred> bulk_loads;
     // For each 16 bytes of shared memory, `proxy_fences` at its last ordinary store. Empty below
