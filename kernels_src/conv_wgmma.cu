@@ -6,12 +6,9 @@
 // Where the ring has a stage for each chunk, the weights are loaded once and stay.
 #include "conv_wgmma.cuh"
 
-// Starts adding a chunk to the first `strips` of a warpgroup's sums.
+// Starts adding a chunk to the first `strips` of a warpgroup's sums. `a` and `b` are descriptors.
 template <class D>
-DEVICE void multiply(TileSums<D, 64>& sums, int strips, const uint4* rows, const uint4* weights,
-                     int pitch) {
-    const auto a = matrix_descriptor(rows, D::STAGE_ROWS);
-    const auto b = matrix_descriptor(weights, D::TILE_CHANNELS);
+DEVICE void multiply(TileSums<D, 64>& sums, int strips, unsigned a, unsigned b, int pitch) {
 #pragma unroll
     for (int m = 0; m < D::ROW_TILES; ++m) {
         if (m < strips) {
@@ -19,7 +16,7 @@ DEVICE void multiply(TileSums<D, 64>& sums, int strips, const uint4* rows, const
 #pragma unroll
             for (int step = 0; step < D::STEPS; ++step)
                 wgmma((step < sums.MAIN_STEPS ? sums.main : sums.shortcut).values[m],
-                      a + step_offset<D>(step, pitch) + 64 * m, b + step * 2 * D::TILE_CHANNELS);
+                      a + (step_offset<D>(step, pitch) + 64 * m), b + step * 2 * D::TILE_CHANNELS);
         }
     }
     wgmma_commit();
@@ -29,15 +26,6 @@ template <class D>
 DEVICE void pin(TileSums<D, 64>& sums) {
     pin(sums.main.values);
     if constexpr (HAS_SHORTCUT<D>) pin(sums.shortcut.values);
-}
-
-// ptxas serializes the products if their sums come straight from either side of a branch.
-DEVICE void rewrite(float& value) { asm volatile("add.f32 %0, %0, 0f00000000;" : "+f"(value)); }
-
-template <class T, int N>
-DEVICE void rewrite(T (&values)[N]) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) rewrite(values[i]);
 }
 
 template <class D>
@@ -55,9 +43,7 @@ DEVICE void convolve(ConvArguments<D> a) {
     a.rows = min(a.rows, 64 * share_start(strips, part + 1, parts));
     const bool resident = a.chunks <= D::STAGES;
     unsigned turn = 0;
-    const auto weights = [&](int chunk) {
-        return stages[resident ? chunk : turn % D::STAGES] + D::INPUT_UNITS;
-    };
+    const auto weights_stage = [&](int chunk) { return resident ? chunk : turn % D::STAGES; };
 
     if (warp == MULTIPLYING_WARPS) {
         if (threadIdx.x % 32) return;
@@ -74,7 +60,7 @@ DEVICE void convolve(ConvArguments<D> a) {
                     bulk_copy(stages[turn % D::STAGES] + plane * D::STAGE_ROWS, rows, D::STAGE_ROWS,
                               full);
                 if (with_weights)
-                    bulk_copy(weights(chunk),
+                    bulk_copy(stages[weights_stage(chunk)] + D::INPUT_UNITS,
                               a.weights + (channel_tile * a.chunks + chunk) * D::WEIGHT_UNITS,
                               D::WEIGHT_UNITS, full);
             }
@@ -83,16 +69,18 @@ DEVICE void convolve(ConvArguments<D> a) {
     }
 
     const int group_row = warp / 4 * 64 * D::ROW_TILES;
+    const unsigned rows = matrix_descriptor(memory + group_row, D::STAGE_ROWS);
+    const unsigned weights = matrix_descriptor(memory + D::INPUT_UNITS, D::TILE_CHANNELS);
     for (int row = first_row; row < a.rows; row += D::TILE_ROWS) {
         TileSums<D, 64> sums(row + group_row + warp % 4 * 16, channel_tile * D::TILE_CHANNELS, a);
         const int mine = (a.rows - row - group_row + 63) >> 6;
-        if (D::TAPS == SQUARE) rewrite(sums.main.values);
         pin(sums);
         // A chunk's products start before those of the last have ended, so the cores never drain.
 #pragma unroll 1
         for (int chunk = 0; chunk < a.chunks; ++chunk, ++turn) {
             ring.wait_until_full(turn);
-            multiply(sums, mine, stages[turn % D::STAGES] + group_row, weights(chunk), a.grid.pitch);
+            multiply(sums, mine, rows + turn % D::STAGES * D::STAGE_UNITS,
+                     weights + weights_stage(chunk) * D::STAGE_UNITS, a.grid.pitch);
             wgmma_wait<1>();
             if (chunk) ring.free(turn - 1);
         }

@@ -109,6 +109,7 @@ DEVICE void pin(T (&values)[N]) {
 DEFINE_WGMMA(16, "%8", "%9")
 DEFINE_WGMMA(32, "%16", "%17")
 DEFINE_WGMMA(64, "%32", "%33")
+DEFINE_WGMMA(80, "%40", "%41")
 DEFINE_WGMMA(128, "%64", "%65")
 
 // The same with `a` in registers: each warp has its 16 rows, as for mma.

@@ -12,7 +12,9 @@ def _on_hopper(design: Design, **changes: int | str) -> Design:
 
 # Where tiles are short two blocks share an SM, so that one stores while the other multiplies.
 SM90A = (
-    _on_hopper(tilings.SINC, stages=3),
+    _on_hopper(
+        tilings.SINC, tile_rows=128, tile_channels=80, row_tiles=1, stages=3, blocks_per_sm=1
+    ),
     _on_hopper(tilings.CONV5, row_tiles=2, stages=5),
     _on_hopper(tilings.LINEAR, row_tiles=1, stages=3),
     _on_hopper(tilings.GATES, tile_rows=256, row_tiles=2, stages=4, blocks_per_sm=1),
