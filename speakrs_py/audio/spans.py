@@ -28,6 +28,7 @@ _HEADERS = [
     (b"#!A", 0, rb"#!AMR(-WB)?\n"),
     (b"FLV", 0, rb"FLV\x01.\0\0\0\x09"),
     (b"TTA", 0, rb"TTA1\x01\0.\0"),
+    (b"wvp", 0, rb"wvpk.{5}\x04.{6}\0{4}.{5}[\x08-\x0f\x18-\x1f]"),  # the first of its blocks
     (b"ID3", 0, rb"ID3[\2-\4]\0.[\0-\x7f]{4}"),
     *(
         (name[:3], 4 + zeros, rb"\xff[\xe0-\xff]..\0{%d}%s" % (zeros, name))

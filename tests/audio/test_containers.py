@@ -25,7 +25,7 @@ FORMS |= {
 KINDS = [
     *("wav", "size 0", "piped 24-bit", "rf64", "w64", "aiff", "au", "caf", "sphere", "ima adpcm"),
     *("flac", "ogg", "flac in ogg", "mp3 vbr", "tagged mp3", "piped mp3", "aac", "m4a", "mka"),
-    *("piped webm", "avi", "transport stream"),
+    *("piped webm", "avi", "transport stream", "wavpack"),
 ]
 
 
