@@ -19,6 +19,7 @@ FORMS |= {
     "piped mp3": lambda x: encoded(x, "mp3", "libmp3lame", piped=True) + b"TAG".ljust(128),
     "piped 24-bit": lambda x: encoded(x, "wav", "pcm_s24le", piped=True),
     "avi": lambda x: encoded(x, "avi", "pcm_s16le"),
+    "wavpack": lambda x: encoded(x, "wv", "wavpack"),
     "aac": lambda x: encoded(x, "adts", "aac"),
     "transport stream": lambda x: encoded(x, "mpegts", "aac"),
 }
