@@ -20,7 +20,7 @@ def link(
         float | None,
         typer.Option(
             metavar="COSINE",
-            help="How alike one person's voices must be, in place of the model's measured value.",
+            help="How alike one person's voices must be, in place of the value that it finds.",
         ),
     ] = None,
     overwrite: common.Overwrite = False,

@@ -14,7 +14,7 @@ from speakrs_py._base.storage import write_atomically
 from speakrs_py.batch import fingerprints
 from speakrs_py.batch.destination import spare_inputs
 from speakrs_py.batch.inputs import Input, search
-from speakrs_py.corpus.people import find_people
+from speakrs_py.corpus.people import find_people, link_threshold
 from speakrs_py.corpus.written import Written
 from speakrs_py.errors import SpeakrsError, TranscriptError, UsageError, VoiceError
 from speakrs_py.models import voice_threshold
@@ -115,12 +115,14 @@ def _labels(heard: Sequence[_Heard], threshold: float | None) -> list[str]:
     someone else.
     """
     model = _one_model(heard)
-    threshold = threshold or voice_threshold(model.model, model.digest)
+    if threshold is None and (measured := voice_threshold(model.model, model.digest)):
+        threshold = link_threshold(measured, (item.embeddings for item in heard))
     if threshold is None:
         raise VoiceError(
             f"no voice threshold has been measured for {model.model}, and a guess could link "
             "strangers. Give one with --voice-threshold (see docs/guide/voices.md)"
         )
+    logger.info("Linking from a cosine of %.2f", threshold)
     recordings = [index for index, item in enumerate(heard) for _ in item.speakers]
     names = [None if _NO_NAME.fullmatch(s) else s for item in heard for s in item.speakers]
     embeddings = np.concatenate([item.embeddings for item in heard])

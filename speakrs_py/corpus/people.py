@@ -4,7 +4,7 @@ The likeness of two people is the mean cosine between their speakers. Memory is 
 speakers: products are taken a tile at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,23 @@ from speakrs_py.speakers.products import inner, tiles, unit
 from speakrs_py.voices import MARGIN
 
 NEIGHBOURS = 8  # that each person is offered in a round
+
+# Linking tries every pair, so it meets likelier strangers than naming a few enrolled voices does.
+LEAST_THRESHOLD = 0.68
+MOST_THRESHOLD = 0.85  # two speakers of one recording who are so alike are one voice, split
+STRANGER_LEAD = 0.15  # from the ninth decile of strangers' cosines to about the highest
+
+
+def link_threshold(measured: float, recordings: Iterable[np.ndarray]) -> float:
+    """A model's voice threshold, raised above the strangers in these recordings' embeddings.
+
+    A telephone line or a room makes all its voices alike, and those who meet there show how much.
+    """
+    tables = (inner(voices, voices) for voices in map(unit, recordings))
+    cosines = np.concatenate([table[np.triu_indices(len(table), 1)] for table in tables])
+    strangers = cosines[(cosines != 0) & (cosines < MOST_THRESHOLD)]
+    clear = float(np.quantile(strangers, 0.9)) + STRANGER_LEAD if len(strangers) else 0
+    return max(measured, LEAST_THRESHOLD, min(clear, MOST_THRESHOLD))
 
 
 def find_people(

@@ -108,6 +108,15 @@ def test_a_speaker_in_doubt_is_not_linked(first, second, expected):
     assert pattern() == expected
 
 
+def test_strangers_on_one_kind_of_line_are_not_linked():
+    ann, bo, cy, di, line = np.eye(5)
+    save("a", ann + 1.5 * line, bo + 1.5 * line)
+    save("b", cy + 2 * line, ann + 1.4 * line)
+    save("c", di + 2 * line)
+    link()
+    assert pattern() == [[0, 1], [2, 0], [3]]
+
+
 def test_a_second_of_speech_is_not_linked():
     save("a", ANN)
     save("b", ANN, seconds=1)
