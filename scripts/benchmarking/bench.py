@@ -12,6 +12,7 @@ import sysconfig
 import time
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,7 +71,10 @@ class Bench:
         return f"Device {self.device}; {system}; Python {platform.python_version()}, {packages}."
 
     def warm_up(self) -> None:
-        """Fills the caches that only a first run pays for."""
+        """Fills the caches that only a first run pays for. An installed package has bytecode."""
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(self.folder / "pyc"))
+        for spec in filter(None, map(find_spec, ("speakrs_py", "speakrs", "av"))):
+            run(sys.executable, "-m", "compileall", "-q", *spec.submodule_search_locations)
         run(DIARIZE, *self.arguments(30, "fast"))
 
     def seconds(self, length_s: int) -> int:

@@ -11,6 +11,7 @@ from replay import RECORDINGS, VOICES
 from benchmarking.bench import DIARIZE, Bench, Process, job, run
 from benchmarking.cells import HOUR_S, length_cell, pace_cells, peak_cell, time_cell
 from benchmarking.documents import documents
+from benchmarking.serving import server_soak, server_throughput
 
 LENGTHS_S = (30, 600, HOUR_S, 10 * HOUR_S)
 MODES = ("exact", "fast")
@@ -144,7 +145,18 @@ def short_files(bench: Bench) -> Iterator[tuple]:
 
 SECTIONS = {
     f.__name__: f
-    for f in (peer, interfaces, stages, decoding, clustering, formats, documents, short_files)
+    for f in (
+        peer,
+        interfaces,
+        stages,
+        decoding,
+        clustering,
+        formats,
+        documents,
+        short_files,
+        server_throughput,
+        server_soak,
+    )
 }
 
 

@@ -18,7 +18,7 @@ from speakrs_py.audio.windows import SAMPLE_RATE
 from speakrs_py.batch import fingerprints
 from speakrs_py.batch.destination import spare_inputs
 from speakrs_py.batch.record import STATE
-from speakrs_py.corpus.cutting import PER_MS, ClipLimits, Excerpt, excerpts
+from speakrs_py.corpus.cutting import PER_MS, ClipLimits, Snippet, snippets
 from speakrs_py.corpus.written import Written
 from speakrs_py.errors import OutputError
 from speakrs_py.output.text import one_line
@@ -51,12 +51,12 @@ def write_clips(
         (output / STATE).mkdir(parents=True, exist_ok=True)
         with Written(folder) as written, TemporaryDirectory(dir=output / STATE) as staging:
             lines, kept_s = {}, 0.0
-            for excerpt in excerpts(result, recording, limits):
+            for snippet in snippets(result, recording, limits):
                 # No two start together, so no two share a name.
-                name = f"{excerpt.start_ms:08}-{_safe(excerpt.speaker)}.wav"
-                Path(staging, name).write_bytes(written.add(_wav(excerpt.samples)))
-                lines[name] = written.add(_line(excerpt, audio.name, folder.name, name))
-                kept_s += len(excerpt.samples) / SAMPLE_RATE
+                name = f"{snippet.start_ms:08}-{_safe(snippet.speaker)}.wav"
+                Path(staging, name).write_bytes(written.add(_wav(snippet.samples)))
+                lines[name] = written.add(_line(snippet, audio.name, folder.name, name))
+                kept_s += len(snippet.samples) / SAMPLE_RATE
 
             with FileLock(output / STATE / "manifest.lock"):
                 manifest = output / MANIFEST
@@ -96,23 +96,23 @@ def _wav(samples: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _line(excerpt: Excerpt, recording: str, folder: str, name: str) -> bytes:
+def _line(snippet: Snippet, recording: str, folder: str, name: str) -> bytes:
     """In ASCII, since NeMo reads a manifest in the machine's own encoding.
 
     No field is ever null: `datasets` takes each one's type from the first lines.
     """
-    speaker, length_ms = excerpt.speaker, len(excerpt.samples) // PER_MS
+    speaker, length_ms = snippet.speaker, len(snippet.samples) // PER_MS
     fields = {
         "audio_filepath": f"{folder}/{name}",
         "file_name": f"{folder}/{name}",
         "duration": length_ms / 1000,
-        "text": excerpt.text,
+        "text": snippet.text,
         "speaker": speaker,
         # One recording's SPEAKER_00 is not another's.
         "label": f"{folder}/{speaker}" if re.fullmatch(r"SPEAKER_\d+", speaker) else speaker,
         "recording": one_line(recording),
-        "start": excerpt.start_ms / 1000,
-        "end": (excerpt.start_ms + length_ms) / 1000,
+        "start": snippet.start_ms / 1000,
+        "end": (snippet.start_ms + length_ms) / 1000,
     }
     return json.dumps(fields).encode()
 

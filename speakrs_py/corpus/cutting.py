@@ -37,16 +37,16 @@ class ClipLimits:
             raise UsageError(f"--min-confidence is from 0 to 1, not {self.min_confidence}")
 
 
-class Excerpt(NamedTuple):
+class Snippet(NamedTuple):
     speaker: str
     start_ms: int
     samples: np.ndarray
     text: str
 
 
-def excerpts(result: Diarization, recording: Recording, limits: ClipLimits) -> Iterator[Excerpt]:
+def snippets(result: Diarization, recording: Recording, limits: ClipLimits) -> Iterator[Snippet]:
     """In order, from one pass. Only its end shows that the recording is too short."""
-    tape, script = _Tape(recording, result), _Script(result)
+    reel, script = _Reel(recording, result), _Script(result)
     shortest, longest = (
         max(1, milliseconds(min(seconds, result.duration + 1)))
         for seconds in (limits.min_duration, limits.max_duration)
@@ -54,7 +54,7 @@ def excerpts(result: Diarization, recording: Recording, limits: ClipLimits) -> I
     for start, end, turn in _alone(result.turns):
         if turn.confidence is not None and turn.confidence < limits.min_confidence:
             continue
-        while len(samples := tape.read(start, min(end, start + longest))) >= shortest * PER_MS:
+        while len(samples := reel.read(start, min(end, start + longest))) >= shortest * PER_MS:
             length = len(samples) // PER_MS
             if length == longest < end - start:
                 lengths = _first_lengths(end - start, shortest, longest)
@@ -62,9 +62,9 @@ def excerpts(result: Diarization, recording: Recording, limits: ClipLimits) -> I
                 length = _best_cut(samples, lengths, words, start)
             words = script.words(turn.speaker, start, start + length)
             text = "".join(word.text for word in words).strip()
-            yield Excerpt(turn.speaker, start, samples[: length * PER_MS], text)
+            yield Snippet(turn.speaker, start, samples[: length * PER_MS], text)
             start += length
-    tape.finish()
+    reel.finish()
 
 
 def _alone(turns: Sequence[Turn]) -> Iterator[tuple[int, int, Turn]]:
@@ -131,7 +131,7 @@ class _Script:
         return [self._words[index] for index in sorted(index for _, index in within)]
 
 
-class _Tape:
+class _Reel:
     """A recording that is read forwards, and must be as long as its result."""
 
     def __init__(self, recording: Recording, result: Diarization) -> None:

@@ -44,7 +44,7 @@ def find_people(
     while len(live) > 1:
         # A merge makes nobody more like a third than its parts were, so the unpaired are done.
         pairs, paired = _likely_pairs(people.means(live), threshold)
-        if not sum(people.link(*pair, threshold) for pair in live[pairs].tolist()):
+        if not sum(people.link(one, other, threshold) for one, other in live[pairs].tolist()):
             break
         live = live[paired & (people.sizes[live] > 0)]
 
