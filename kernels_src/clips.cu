@@ -12,7 +12,7 @@ struct Clip {
     DEVICE int rows() const { return (frames + 1) / 2; }
 };
 
-// Gathers a clip's frames and subtracts their mean. A mark is 1 more than a line's frame.
+// Gathers a clip's frames and subtracts their mean. A mark is a line's frame.
 //   energies [any, 80] f32  ->  features [lines, 80] f32, with a line of zeros at each end
 // Grid (clips), 640 threads: a thread owns one mel of every eighth frame.
 extern "C" __global__ void __launch_bounds__(MELS* FEATURE_RUNS)
@@ -32,8 +32,9 @@ extern "C" __global__ void __launch_bounds__(MELS* FEATURE_RUNS)
     for (int other = 0; other < FEATURE_RUNS; ++other) sum += shares[other][mel];
     const float mean = sum / max(clip.mean_frames, 1);
     for (int t = run - 1; t <= clip.frames; t += FEATURE_RUNS) {
-        const int line = 2 * clip.first_row + t, frame = marks[line] - 1;
-        features[line * MELS + mel] = frame < 0 ? 0.0f : energies[frame * MELS + mel] - first - mean;
+        const int line = 2 * clip.first_row + t, frame = marks[line];
+        features[line * MELS + mel] =
+            frame < 0 ? 0.0f : energies[frame * MELS + mel] - first - mean;
     }
 }
 

@@ -132,7 +132,8 @@ struct Sums {
     DEVICE void store(typename D::Output* output, const ConvArguments<D>& a) {
         using T = typename D::Output;
         const int stride = a.output_stride;
-        const int parities = D::TAPS == SQUARE ? a.parities : 1, pair_stride = 2 * parities * stride;
+        const int parities = D::TAPS == SQUARE ? a.parities : 1;
+        const int pair_stride = 2 * parities * stride;
         constexpr int AT_ONCE = sizeof(T) == 1 ? 2 : 1;  // octets; see conv_int8.cuh
         output = element(output, stride, first_channel / (2 * UNIT<T>)*pair_stride,
                          AT_ONCE * in_octet());

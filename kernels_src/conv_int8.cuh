@@ -56,7 +56,8 @@ struct ByteTileSums {
             const float4 block = *reinterpret_cast<const float4*>(a.factors);
             to_words(main, multipliers, [&](float x, int r, int w, int i) {
                 const float residual = whole_byte(residuals[r][w], i) - (WHOLE + block.z);
-                return saturated(block.x * (saturated(x, -SIGNED_ZERO) - WHOLE) + block.y * residual);
+                const float convolved = saturated(x, -SIGNED_ZERO) - WHOLE;
+                return saturated(block.x * convolved + block.y * residual);
             });
         } else {
             to_words(main, multipliers, [](float x, int, int, int) { return saturated(x); });

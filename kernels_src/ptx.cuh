@@ -88,7 +88,8 @@ DEVICE void mma_16x8x16(int (&sum)[4], const unsigned (&a)[4], unsigned b0, unsi
 #else
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 "
+                     "{%0, %1}, {%2}, {%3}, {%0, %1};"
                      : "+r"(sum[i % 2 * 2]), "+r"(sum[i % 2 * 2 + 1])
                      : "r"(a[i]), "r"(i / 2 ? b1 : b0));
 #endif

@@ -39,7 +39,7 @@ class ClipGrid:
     """Where clips lie in `rows` rows.
 
     places: [room, 4], each clip's first row, frames, mean_first and mean_frames.
-    lines: [2 x rows], 1 more than a line's frame of the filterbank, or -1 in a gap.
+    lines: [2 x rows], a line's frame of the filterbank, or -1 in a gap.
     contexts: [rows], the first row that shares a row's gates, or -1 in a gap.
     """
 
@@ -78,7 +78,7 @@ class ClipGrid:
         firsts = _GAP_ROWS + np.cumsum(taken) - taken
         starts = np.repeat(firsts, lengths)
         times = np.arange(len(starts)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        lines[2 * starts + times] = clips.frames - Clips.PADDING
+        lines[2 * starts + times] = clips.frames
         contexts[starts + times // 2] = starts + times // (2 * CONTEXT_FRAMES) * CONTEXT_FRAMES
         columns = np.stack([firsts, lengths, clips.mean_first, clips.mean_frames], axis=1)
         places[:] = np.pad(columns.ravel(), (0, len(places) - columns.size))
@@ -86,7 +86,7 @@ class ClipGrid:
 
     def read(self) -> Clips:
         lines, (_, lengths, first, frames) = self.lines.buffer.read(), self._places()
-        return Clips(lines[lines >= 0] + Clips.PADDING, lengths, first, frames)
+        return Clips(lines[lines >= 0], lengths, first, frames)
 
     def lengths(self) -> np.ndarray:
         return self._places()[1]

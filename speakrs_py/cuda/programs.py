@@ -94,7 +94,7 @@ class ClipPlan(Plan):
     def embeddings(self, stream: Stream, clips: Clips) -> np.ndarray:
         frames = self._clips.energies.frames
         _check_range("clips: lengths", clips.lengths, FBANK_FRAMES, MIN_CLIP_FRAMES)
-        _check_range("clips: frames", clips.frames, frames - 1, Clips.PADDING)
+        _check_range("clips: frames", clips.frames, frames - 1)
         ends = np.append(clips.mean_first, clips.mean_first + clips.mean_frames)
         _check_range("clips: the frames of their means", ends, frames)
         self._clips.grid.write(clips)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -59,31 +59,22 @@ def without_mean(valid: np.ndarray, frames: int) -> np.ndarray:
 class Clips:
     """Filterbank frames of one speaker each, packed end to end. A clip has 10 to 998.
 
-    frames: [sum of lengths], in the batch's filterbank; PADDING stands for a frame of zeros.
+    frames: [sum of lengths], in the batch's filterbank.
     lengths: [clips].
     mean_first, mean_frames: [clips], the frames of the filterbank whose mean the clip loses.
     """
-
-    PADDING: ClassVar[int] = -1
 
     frames: np.ndarray
     lengths: np.ndarray
     mean_first: np.ndarray
     mean_frames: np.ndarray
 
-    @classmethod
-    def in_windows(cls, chosen: np.ndarray, first: np.ndarray, valid: np.ndarray) -> "Clips":
-        """`chosen` is [clips, 998], in windows that `window_frames` gave. They lose their mean."""
-        clip, frame = chosen.nonzero()
-        frames = np.where(frame < valid[clip], first[clip] + frame, cls.PADDING)
-        return cls(frames, chosen.sum(axis=1, dtype=np.int64), first, valid)
-
     def features(self, fbank: np.ndarray, clip: int) -> np.ndarray:
         """[length, 80] float32, from a batch's filterbank."""
         frames = self.frames[self.lengths[:clip].sum() :][: self.lengths[clip]]
         around = fbank[self.mean_first[clip] :][: self.mean_frames[clip]]
         mean = around.sum(axis=0, dtype=np.float64) / max(len(around), 1)
-        return np.where(frames[:, None] == self.PADDING, 0, fbank[frames] - mean).astype(np.float32)
+        return (fbank[frames] - mean).astype(np.float32)
 
     def stacked_features(self, fbank: np.ndarray) -> np.ndarray:
         """[clips, longest, 80]"""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from speakrs_py.cuda.boundaries import Stage, library_stage
@@ -87,29 +88,30 @@ def selecting(device: Device, models: Models, allow_library: bool) -> Callable[[
 
     The first precision is selected whole. Another is for redoing, and so network by network.
     """
+    selected: dict[str, Stages] = {}
     lock = threading.Lock()
 
-    class Selected(dict[str, Stage]):
-        def __init__(self, precision: str) -> None:
-            self.precision = precision
-
-        def __missing__(self, boundary: str) -> Stage:
-            with lock:
-                if boundary not in self:
-                    only = models.boundaries[boundary]
-                    self.update(select(device, models, self.precision, allow_library, only))
-            return self[boundary]
-
-    selected: dict[str, Stages] = {}
+    def of_network(precision: str, boundary: str) -> Stages:
+        return select(device, models, precision, allow_library, models.boundaries[boundary])
 
     def stages(precision: str) -> Stages:
-        if not selected:
-            with lock:
-                if not selected:
-                    selected[precision] = select(device, models, precision, allow_library)
-        return selected.setdefault(precision, Selected(precision))
+        with lock:
+            if not selected:
+                selected[precision] = select(device, models, precision, allow_library)
+            return selected.setdefault(precision, _OnDemand(partial(of_network, precision)))
 
     return stages
+
+
+class _OnDemand(dict[str, Stage]):
+    def __init__(self, select_for: Callable[[str], Stages]) -> None:
+        self._select_for, self._lock = select_for, threading.Lock()
+
+    def __missing__(self, boundary: str) -> Stage:
+        with self._lock:
+            if boundary not in self:
+                self.update(self._select_for(boundary))
+        return self[boundary]
 
 
 class Selector:
@@ -119,6 +121,7 @@ class Selector:
         self._card, self._models = card, models
         self._verdicts = Verdicts(card, models)
         self._qualifier: Qualifier | None = None
+        self._subject = "the kernels"
 
     def choices(
         self,
@@ -127,6 +130,8 @@ class Selector:
         only: Network | None = None,
     ) -> Iterator[Choice]:
         """`build` gets each candidate that has passed, and may still find that it cannot load."""
+        if only:
+            self._subject = f"more kernels, in {precision},"
         precisions: dict[str | None, str] = {None: "fp32"}
         for boundary, candidates in offered(self._card, self._models).items():
             if only not in (None, self._models.boundaries[boundary]):
@@ -180,7 +185,7 @@ class Selector:
             if not self._qualifier:
                 from speakrs_py.validation.qualifying import Qualifier
 
-                logger.info("Checking the kernels against ONNX on %s.", self._card.name)
+                logger.info("Checking %s against ONNX on %s.", self._subject, self._card.name)
                 self._qualifier = Qualifier(self._models, self._card.ordinal)
             verdict = self._qualifier.verdict(candidate, case)
             self._verdicts.put(candidate, case, verdict)

@@ -9,7 +9,6 @@ from speakrs_py._base.integers import ceil_div
 from speakrs_py.cuda.buffers import Buffer
 from speakrs_py.cuda.clips import ClipGrid, ClipImage
 from speakrs_py.cuda.designs import DESIGNS, Design
-from speakrs_py.cuda.kernels import Kernel
 from speakrs_py.cuda.launch import Argument, Holding, Launch
 from speakrs_py.cuda.planes import ImageGrid, grid_arguments, padded, planes, stride, unit
 from speakrs_py.cuda.toolkit import Toolkit
@@ -68,24 +67,16 @@ class Conv:
         padding = (0, -self.outputs % design.tile_channels)
         bias = np.concatenate([np.pad(bias, padding) for bias in biases])
         self.bias = toolkit.table(bias, np.int32 if in_8_bits else np.float32)
-        self.kernel = self._load(toolkit)
+        source = "conv_wgmma" if design.wgmma else "conv"
+        arithmetic = "half_sums" if toolkit.half_sums else toolkit.precision
+        self.kernel = toolkit.kernel(f"{source}.{arithmetic}", design.name)
+        self.kernel.allow_shared_bytes(design.shared_bytes)
         if not design.wgmma:
             # Two blocks that fill each other's waits gain more than one that loads ahead.
             resident = self.kernel.resident_blocks(design.threads, design.shared_bytes)
-            if (
-                self._chunks == 1
-                or resident < design.blocks_per_sm * toolkit.device.multiprocessors
-            ):
+            crowded = resident < design.blocks_per_sm * toolkit.device.multiprocessors
+            if crowded or self._chunks == 1:
                 self.design = replace(design, stages=1)
-
-    def _load(self, toolkit: Toolkit) -> Kernel:
-        design = self.design
-        arithmetic = "half_sums" if toolkit.half_sums else toolkit.precision
-        kernel = toolkit.kernel(
-            f"{'conv_wgmma' if design.wgmma else 'conv'}.{arithmetic}", design.name
-        )
-        kernel.allow_shared_bytes(design.shared_bytes)
-        return kernel
 
     def arguments(
         self,

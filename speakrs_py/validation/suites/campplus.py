@@ -40,8 +40,9 @@ class CampplusSuite(Suite):
 
 
 def _clips(name: str, batch: Batch) -> Clips:
-    """From the ends of windows, where some reach into padding. A full batch has one of 2 s each."""
-    lengths = {"full": [200] * batch.windows, "ragged": [MIN_CLIP_FRAMES, 397, 11, FBANK_FRAMES]}
-    chosen = np.array(lengths.get(name, _LENGTHS))
-    first, valid = window_frames(batch, np.arange(len(chosen)) % batch.windows)
-    return Clips.in_windows(np.arange(FBANK_FRAMES, 0, -1) <= chosen[:, None], first, valid)
+    """From the ends of the windows in turn. A full batch has one of 2 s for each."""
+    special = {"full": [200] * batch.windows, "ragged": [FBANK_FRAMES, 397, 11, MIN_CLIP_FRAMES]}
+    lengths = np.array(special.get(name, _LENGTHS))
+    first, valid = window_frames(batch, np.arange(len(lengths)) % batch.windows)
+    frames = [np.arange(end - n, end) for end, n in zip(first + valid, lengths, strict=True)]
+    return Clips(np.concatenate(frames), lengths, first, valid)
