@@ -75,7 +75,9 @@ def test_a_child_in_an_endless_kernel_ends_with_its_parent(standin):
 
 
 def test_the_walk_through_in_the_docs_passes(standin, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "validation.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/inside/validation.md").read_text(), re.S
+    )
     names = {}
     exec("".join(blocks).replace("Models.load()", f"Models.load({str(standin)!r})"), names)
     assert names["results"]
