@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 SUFFIX = ".voice.json"
 
 MARGIN = 0.05  # by which the best name must beat the next
-HALF_REACH = 1.4  # how much further from a voice than the threshold allows half a speaker may be
+HALF_REACH = 1.2  # how much further from a voice than the threshold allows half a speaker may be
 MIN_SPEECH_S = 1.5
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
 

@@ -64,8 +64,9 @@ def fill_count(result: Diarization, count: SpeakerCount) -> Diarization:
         logger.warning("%s, but there is too little speech for so many; found %d", asked, found)
         return result
     logger.warning(
-        "%s, but the audio does not support more than %d. The other %d got one short turn each",
-        *(asked, found, missing),
+        "%s, but the audio does not support more than %d. Each further one got a short turn",
+        asked,
+        found,
     )
     given = defaultdict(list)
     for index, piece in enumerate(sorted(spare[:missing])):

@@ -14,7 +14,7 @@ from speakrs_py.speakers.products import inner, squared_lengths, unit
 
 NOISY_S = 0.5  # an embedding of so little speech is half noise
 LEAST_EVIDENCE = 0.15  # as from 9 s of speech that is 0.05 less alike than one person is
-LEAST_SHARE = 0.1  # of a speaker's speech, for a half that can cost them a name
+LEAST_SHARE, LEAST_HALF_S = 0.1, 2.5  # of a speaker's speech, in a half that can cost them a name
 MOST_FOR_HALVES = 96  # embeddings of a speaker; more would show the same two
 ROUNDS = 4
 
@@ -46,14 +46,22 @@ def most_plausible_split(
 
 
 def halves(
-    embeddings: np.ndarray, seconds: np.ndarray, labels: np.ndarray, speakers: int
+    embeddings: np.ndarray,
+    seconds: np.ndarray,
+    labels: np.ndarray,
+    speakers: int,
+    below: float = np.inf,
 ) -> np.ndarray:
-    """[speakers, 2, size]: the two people who each speaker would be. Zeros where one is slight."""
+    """[speakers, 2, size]: the two people who each speaker would be.
+
+    Zeros where one of them is slight, or their similarity is not under `below`.
+    """
     found = np.zeros((speakers, 2, embeddings.shape[1]), np.float32)
     for speaker, rows in _by_speaker(labels):
         rows = rows[:: 1 + len(rows) // MOST_FOR_HALVES]
         cut = next(_cuts(embeddings[rows], seconds[rows]))
-        if cut.seconds >= LEAST_SHARE * seconds[rows].sum():
+        least_s = max(LEAST_SHARE * seconds[rows].sum(), LEAST_HALF_S)
+        if cut.seconds >= least_s and cut.similarity < below:
             found[speaker] = _means(embeddings[rows], seconds[rows], cut.second)
     return found
 
@@ -69,10 +77,11 @@ def _cuts(embeddings: np.ndarray, seconds: np.ndarray) -> Iterator[Cut]:
     """Two talkers differ along the main axis. Someone brief lies toward the oddest embedding."""
     weights = seconds.astype(np.float32)
     voices = unit(embeddings) * np.sqrt(1 + NOISY_S / weights)[:, None]
-    points = voices - weights @ voices / weights.sum()
+    shares = weights / weights.sum()
+    points = voices - shares @ voices
     oddest = main = points[(weights * squared_lengths(points)).argmax()]
     for _ in range(2 * ROUNDS):
-        main = unit((weights * (points @ main) @ points)[None])[0]
+        main = shares * (points @ main) @ points
     for direction in main, oddest:
         second = _two_means(points, weights, direction)
         similarity = np.dot(*_means(voices, weights, second))

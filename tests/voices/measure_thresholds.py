@@ -5,6 +5,7 @@ PYTHONPATH=tests python tests/voices/measure_thresholds.py SPEAKER_MODEL.onnx
 
 import sys
 import tempfile
+from collections import Counter
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -27,13 +28,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 CLIP_EDGES_S = (0, 3, 6, 10, 14, 24)
 TUNING = [(2, 4, 1), (2, 6, 2), (3, 10, 3), (2.5, 10, 4), (2, 5, 5), (2, 7, 6)]
-HELD_OUT = [(5, 10, 11), (5, 8, 12), (4, 6, 13)]  # minutes, speakers, seed
+HELD_OUT = [(5, 10, 14), (5, 8, 15), (4, 6, 16)]  # minutes, speakers, seed
 
 
 def report(model, same, other):
     print(f"{model}: {len(same)} trials of one voice, median {np.median(same):.2f}")
     print(f"  {len(other)} of two, median {np.median(other):.2f}, highest {np.max(other):.3f}")
-    for threshold in (0.6, 0.65, 0.68, 0.7, 0.75):
+    for threshold in (0.48, 0.52, 0.56, 0.68, 0.7, 0.75):
         right, wrong = np.mean(same >= threshold), np.sum(other >= threshold)
         print(f"  from {threshold:.2f}: {right:.1%} of the first and {wrong} of the second")
 
@@ -44,8 +45,7 @@ def trials(clips, conversations):
     for reference, result in conversations:
         seconds = shared_seconds(reference, result.turns)
         for (who, clip), (row, speaker) in product(clips, enumerate(result.speakers)):
-            main = np.argmax(list(clip.talk_time.values()))
-            cosine = unit(clip.embeddings[main]) @ unit(result.embeddings[row])
+            cosine = unit(clip.embeddings[0]) @ unit(result.embeddings[row])
             share = seconds[who, speaker] / result.talk_time[speaker]
             if share > 0.5 or share < 0.05:
                 (same if share > 0.5 else other).append(cosine)
@@ -57,7 +57,7 @@ def main(pipeline, work):
     kept_back = split_voices(SHARED, work / "rest")
 
     def clip(who, start_s, end_s):
-        return pipeline(kept_back[who][start_s * RATE : end_s * RATE], sample_rate=RATE)
+        return pipeline(kept_back[who][start_s * RATE : end_s * RATE], 1, sample_rate=RATE)
 
     def diarized(plans):
         wav = work / "conversation.wav"
@@ -72,11 +72,13 @@ def main(pipeline, work):
         print(f"  highest between two speakers of {result.name}: {cosines.max():.3f}")
 
     held_out = diarized(HELD_OUT)
+    tally = Counter()
     for half in (0, 1):
         voices = Voices(work / f"voices-{half}")
         for who in list(kept_back)[half::2]:
             voices.enroll(who, clip(who, 0, 5))
-        print(f"  half {half}, enrolled from 5 s:", naming(voices, held_out))
+        tally += naming(voices, held_out)
+    print("  each half in turn, enrolled from 5 s:", dict(tally))
 
 
 if __name__ == "__main__":

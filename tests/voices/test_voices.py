@@ -42,7 +42,7 @@ def test_the_enrolled_are_named_and_strangers_keep_their_numbers(voices):
 
 
 def test_a_speaker_who_is_two_people_takes_neither_name_nor_keeps_it_from_another(voices):
-    halves = np.stack([heard(0, 70).embeddings, heard(30, 50).embeddings])
+    halves = np.stack([heard(0, 70).embeddings, heard(35, 45).embeddings])
     assert voices.name(heard(35, 40)).speakers == ["Alice", "SPEAKER_01"]
     assert voices.name(replace(heard(35, 40), halves=halves)).speakers == ["SPEAKER_00", "Alice"]
 

@@ -13,6 +13,8 @@ from speakrs_py.speakers.spells import Spells
 from speakrs_py.speakers.splitting import halves
 from speakrs_py.speakers.turns import UNASSIGNED, Timeline, diarization
 
+TWO_PEOPLE = 0.5  # a similarity. Overlap takes one person's halves down to 0.56; two reach 0.46
+
 
 def assign(
     analysis: Analysis, plda: Plda, count: SpeakerCount, threshold: float | None = None
@@ -26,7 +28,7 @@ def assign(
     centroids = find_speakers(voices, plda, analysis, threshold)
     answer = recount(evidence, evidence.answer(centroids), count)
     speakers = np.where(voices.training, answer.speaker_of[voices.heard], UNASSIGNED)
-    parts = halves(voices.embeddings, voices.alone_s, speakers, len(answer.centroids))
+    parts = halves(voices.embeddings, voices.alone_s, speakers, len(answer.centroids), TWO_PEOPLE)
     result = diarization(
         timeline.starts_s, answer.speech, answer.centroids, parts, analysis.duration, analysis.name
     )
