@@ -27,6 +27,9 @@ SUFFIX = ".voice.json"
 
 MARGIN = 0.05  # by which the best name must beat the next
 HALF_REACH = 1.2  # how much further from a voice than the threshold allows half a speaker may be
+# On a telephone line everyone sounds alike. So a match must lead the typical stranger, up to a
+# cosine that strangers seldom reach even there. A threshold near that cosine is left as it is.
+LEAD, BEYOND_THE_LINE, LOW_THRESHOLD = 0.35, 0.72, 0.65
 MIN_SPEECH_S = 1.5
 MIN_SHARE = 0.75  # of a recording's speech, for its main speaker to be the one meant
 
@@ -90,11 +93,16 @@ class Voices:
                 near = 1 - self._cosines(half) <= HALF_REACH * (1 - threshold)
                 whole &= near | ~half.any(axis=1, keepdims=True)
         closest = np.where(whole, scores, -1).argmax(axis=0)
+        adapts = self.threshold is None and threshold < LOW_THRESHOLD
         matches, similarities = {}, {}
         for row, speaker in enumerate(result.speakers):
             best = scores[row].argmax()
             rival = np.delete(scores[row], best).max(initial=-1)
-            sure = scores[row, best] >= max(threshold, rival + MARGIN)
+            strangers = np.append(np.delete(scores[row], best), np.delete(scores[:, best], row))
+            strangers = strangers[strangers != 0]  # those with no embedding
+            crowd = float(np.median(strangers)) if adapts and len(strangers) else -1
+            least = max(threshold, rival + MARGIN, min(crowd + LEAD, BEYOND_THE_LINE))
+            sure = scores[row, best] >= least
             # A saved result may have this name already, and renaming would merge the two.
             free = names[best] == speaker or names[best] not in result.speakers
             if sure and free and whole[row, best] and closest[best] == row:

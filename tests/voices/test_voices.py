@@ -47,6 +47,15 @@ def test_a_speaker_who_is_two_people_takes_neither_name_nor_keeps_it_from_anothe
     assert voices.name(replace(heard(35, 40), halves=halves)).speakers == ["SPEAKER_00", "Alice"]
 
 
+def test_where_everyone_sounds_alike_a_match_must_be_closer(voices, monkeypatch):
+    monkeypatch.setattr("speakrs_py.voices.voice_threshold", lambda *model: 0.52)
+    measured = Voices(voices.folder)
+    assert measured.name(heard(53, -85)).speakers[0] == "Alice"  # cosines of 0.6 and 0.09
+    assert measured.name(heard(53, -66)).speakers[0] == "SPEAKER_00"  # 0.6 and 0.4
+    assert measured.name(heard(42, -60)).speakers[0] == "Alice"  # 0.74 and 0.5
+    assert Voices(voices.folder, 0.52).name(heard(53, -66)).speakers[0] == "Alice"
+
+
 def test_a_name_given_by_hand_is_not_merged_with_a_match(voices):
     assert voices.name(heard(0, 90).rename({"SPEAKER_01": "Alice"})).speakers[0] == "SPEAKER_00"
 
