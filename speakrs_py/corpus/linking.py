@@ -32,6 +32,7 @@ class _Heard(NamedTuple):
 
     path: Path
     speakers: list[str]
+    talk_s: np.ndarray
     embeddings: np.ndarray
     model: str
     digest: str
@@ -97,11 +98,12 @@ def _read(path: Path) -> _Heard:
         raise VoiceError(
             f"{path} was saved without embeddings. Make it again with `diarize --embeddings`"
         )
-    enough = np.array(list(result.talk_time.values())) >= MIN_SPEECH_S
+    talk_s = np.array(list(result.talk_time.values()))
     return _Heard(
         path,
         result.speakers,
-        result.embeddings * enough[:, None],
+        talk_s,
+        result.embeddings * (talk_s >= MIN_SPEECH_S)[:, None],
         result.models.get("embedding", "an unknown model"),
         result.speaker_digest,
         fingerprints.of_bytes(result.embeddings.tobytes() + result.name.encode()),
@@ -126,7 +128,8 @@ def _labels(heard: Sequence[_Heard], threshold: float | None) -> list[str]:
     recordings = [index for index, item in enumerate(heard) for _ in item.speakers]
     names = [None if _NO_NAME.fullmatch(s) else s for item in heard for s in item.speakers]
     embeddings = np.concatenate([item.embeddings for item in heard])
-    people = find_people(embeddings, recordings, names, threshold).tolist()
+    talk_s = np.concatenate([item.talk_s for item in heard])
+    people = find_people(embeddings, talk_s, recordings, names, threshold).tolist()
 
     labels = {person: name for person, name in zip(people, names, strict=True) if name}
     taken: set[str] = set()

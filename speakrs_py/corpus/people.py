@@ -12,6 +12,7 @@ from speakrs_py.speakers.products import inner, tiles, unit
 from speakrs_py.voices import MARGIN
 
 NEIGHBOURS = 8  # that each person is offered in a round
+RARE = 3  # one in so many of a person's recordings, or fewer
 
 # Linking tries every pair, so it meets likelier strangers than naming a few enrolled voices does.
 LEAST_THRESHOLD = 0.68
@@ -32,7 +33,11 @@ def link_threshold(measured: float, recordings: Iterable[np.ndarray]) -> float:
 
 
 def find_people(
-    embeddings: np.ndarray, recordings: Sequence[int], names: Sequence[str | None], threshold: float
+    embeddings: np.ndarray,
+    talk_s: np.ndarray,
+    recordings: Sequence[int],
+    names: Sequence[str | None],
+    threshold: float,
 ) -> np.ndarray:
     """[speakers]: a number for each person. Speakers of one name are one person.
 
@@ -53,6 +58,12 @@ def find_people(
     linked = np.flatnonzero(unnamed & (people.sizes[person] > 1))
     for speaker in _doubtful(people, voices, person, linked, threshold):
         person[speaker] = len(voices) + speaker
+    # Of the parts of a split voice, the one that has a name or talks most stays with its person.
+    seated = set()
+    for speaker in np.lexsort((-talk_s, unnamed)).tolist():
+        if (seat := (int(person[speaker]), recordings[speaker])) in seated:
+            person[speaker] = len(voices) + speaker
+        seated.add(seat)
     return person
 
 
@@ -83,12 +94,18 @@ class _People:
     def link(self, one: int, other: int, threshold: float) -> bool:
         """Merges the people of two speakers, if they are alike and nothing says they are two."""
         one, other = self.find(one), self.find(other)
-        if (
-            one == other
-            or (self._named[one] and self._named[other])
-            or self.sums[one] @ self.sums[other] < threshold * self.sizes[one] * self.sizes[other]
-            or not self._recordings[one].isdisjoint(self._recordings[other])
-        ):
+        if one == other or (self._named[one] and self._named[other]):
+            return False
+        if met := len(self._recordings[one] & self._recordings[other]):
+            # Two who meet are two, unless that is rare and they are as alike as the commoner is
+            # to itself: then the diarizer has split one voice, and its parts have gathered others.
+            commoner = max(one, other, key=self.sizes.__getitem__)
+            size, total = self.sizes[commoner], self.sums[commoner]
+            if size < RARE * met:
+                return False
+            own_likeness = (total @ total - size) / (size * (size - 1))
+            threshold = max(threshold + MARGIN, own_likeness - MARGIN)
+        if self.sums[one] @ self.sums[other] < threshold * self.sizes[one] * self.sizes[other]:
             return False
         self._merge(one, other)
         return True

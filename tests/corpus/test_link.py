@@ -84,11 +84,28 @@ def test_names_are_kept_and_reach_other_recordings():
 
 
 def test_a_voice_split_in_two_stays_two_and_spoils_no_other_link():
-    save("a", ANN + 0.2 * BO, ANN)
+    save("a", ANN + 0.5 * BO, ANN)
     for name in "bcd":
         save(name, ANN)
     link()
     assert pattern() == [[0, 1], [1], [1], [1]]
+
+
+def test_the_parts_of_a_split_voice_do_not_divide_its_other_recordings():
+    ann, *moods = np.eye(5)
+    first, second, third, fourth = (ann + 0.5 * mood for mood in moods)
+    voices = np.array([first, second, first, second, third, fourth], np.float32)
+    people = find_people(voices, np.array([5, 9, 5, 5, 5, 5]), [0, 0, 1, 2, 3, 4], [None] * 6, 0.7)
+    assert same_groups(people, [0, 1, 1, 1, 1, 1])
+
+
+def test_two_alike_people_who_meet_once_stay_two():
+    twin = ANN + 0.7 * BO
+    save("a", ANN, twin)
+    for name, voice in zip("bcdefg", [ANN, twin] * 3, strict=True):
+        save(name, voice)
+    link()
+    assert pattern() == [[0, 1], *[[0], [1]] * 3]
 
 
 @pytest.mark.parametrize(
@@ -190,7 +207,7 @@ def test_many_people_are_grouped_as_scipy_groups_them():
     truth = rng.zipf(1.3, 1500) % 400
     voices = rng.normal(size=(400, 64))[truth] + 0.35 * rng.normal(size=(1500, 64))
     voices[:30] = voices[0]
-    people = find_people(voices.astype(np.float32), range(1500), [None] * 1500, 0.7)
+    people = find_people(voices.astype(np.float32), np.ones(1500), range(1500), [None] * 1500, 0.7)
     assert same_groups(people, fcluster(linkage(voices, "average", "cosine"), 0.3, "distance"))
 
 
@@ -200,7 +217,7 @@ def test_nobody_is_twice_in_a_recording_or_has_two_names(seed):
     voices = rng.normal(size=(12, 16))[rng.integers(12, size=300)] + rng.normal(0, 0.3, (300, 16))
     recordings = np.arange(300) // 3
     names = [f"name{rng.integers(8)}" if n % 21 == 0 else None for n in range(300)]
-    people = find_people(voices.astype(np.float32), recordings, names, 0.7)
+    people = find_people(voices.astype(np.float32), np.ones(300), recordings, names, 0.7)
     assert len(set(people)) < 250
     assert len(set(zip(people, recordings, strict=True))) == 300
     assert same_groups(people[::21], names[::21])
