@@ -34,10 +34,6 @@ class SpeakerModel(ModelFile, ABC):
     def weights(self) -> Any:
         return None
 
-    @property
-    def plda(self) -> dict[str, np.ndarray] | None:
-        return None
-
     @abstractmethod
     def embed_segments(
         self, backend: Backend, batch: Batch, starts: np.ndarray, lengths: np.ndarray

@@ -5,11 +5,7 @@ import numpy as np
 from speakrs_py.result import Diarization
 from speakrs_py.speakers.analysis import Analysis
 from speakrs_py.speakers.count import SpeakerCount, fill_count
-from speakrs_py.speakers.segments.clustering import (
-    SHORTEST_SPEAKER_S,
-    find_speakers,
-    least_claim_s,
-)
+from speakrs_py.speakers.segments.clustering import find_speakers, least_claim_s
 from speakrs_py.speakers.segments.cutting import Segments, time_of
 from speakrs_py.speakers.segments.evidence import SegmentEvidence
 from speakrs_py.speakers.segments.links import find_links
@@ -30,8 +26,7 @@ def assign(analysis: Analysis, threshold: float | None, count: SpeakerCount) -> 
 
     overlap = segments.talkers > 1
     if len(voices) == 1:  # enough overlap makes a speaker of someone who is never heard alone
-        enough_s = max(SHORTEST_SPEAKER_S, least_claim_s(evidence))
-        overlap &= count.most != 1 and segments.seconds[overlap].sum() >= enough_s
+        overlap &= count.most != 1 and segments.seconds[overlap].sum() >= least_claim_s(evidence)
     segment, place = np.nonzero(np.stack([np.ones_like(overlap), overlap], axis=1))
     speaker, confidence = (field[segment, place] for field in rank(evidence, labels))
     edges = np.union1d(segments.start, segments.end)

@@ -10,6 +10,7 @@ from speakrs_py.speakers.spells import Spells
 # In frames.
 SHORTEST = 6
 LONGEST = 120
+ROOM_FOR_A_HINT = 40  # any window's mark is a cut, if no other cut is as near as this
 CHANGE_REACH = 12  # how far apart windows may put one change of speaker, to each side
 
 # Shares of the windows that cover a frame.
@@ -58,9 +59,10 @@ def cut(spells: Spells, start: int, end: int) -> Segments:
     speech = windows_with(1) > HEAR_SPEECH * covering
     talkers = speech * (1 + (windows_with(2) > HEAR_OVERLAP * covering))
     edges, talkers = _steady_runs(talkers)
-    changes = _changes(spells, covering)
-    clear = np.searchsorted(edges, changes - SHORTEST) == np.searchsorted(edges, changes + SHORTEST)
-    cuts = np.union1d(edges, changes[clear])
+    cuts, marks = edges, _marks(spells)
+    for share, room in (HEAR_CHANGE, SHORTEST), (0, ROOM_FOR_A_HINT):
+        changes = _centres(marks[_within(marks, marks, CHANGE_REACH) >= share * covering[marks]])
+        cuts = np.union1d(cuts, changes[_within(cuts, changes, room) == 0])
     talkers = talkers[np.searchsorted(edges, cuts[:-1], side="right") - 1]
     cuts = cuts.clip(start, end)
     runs = Segments(cuts[:-1], cuts[1:], talkers)
@@ -78,16 +80,22 @@ def _steady_runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([[0], between[differs[1:]], [len(values)]]), kept[differs]
 
 
-def _changes(spells: Spells, covering: np.ndarray) -> np.ndarray:
-    """The frames at which enough windows pass from one local speaker to another."""
+def _marks(spells: Spells) -> np.ndarray:
+    """Sorted frames: where a window hears a change of speaker, or a pause that may hide one."""
     alone = np.flatnonzero(spells.talkers == 1)
     before, after = alone[:-1], alone[1:]
-    passes = (spells.speaking[before] != spells.speaking[after]).any(axis=1)
-    passes &= spells.window[before] == spells.window[after]
-    marks = np.sort((spells.end[before] + spells.start[after])[passes] // 2)
-    first = np.searchsorted(marks, marks - CHANGE_REACH)
-    near = np.searchsorted(marks, marks + CHANGE_REACH, side="right") - first
-    marks = marks[near >= HEAR_CHANGE * covering[marks]]
+    middles = (spells.end[before] + spells.start[after]) // 2
+    return np.sort(middles[spells.window[before] == spells.window[after]])
+
+
+def _within(frames: np.ndarray, centres: np.ndarray, reach: int) -> np.ndarray:
+    """[centres]: how many of the sorted `frames` are near each."""
+    last = np.searchsorted(frames, centres + reach, side="right")
+    return last - np.searchsorted(frames, centres - reach)
+
+
+def _centres(marks: np.ndarray) -> np.ndarray:
+    """The median of each group of marks."""
     edges = np.flatnonzero(np.diff(marks, prepend=-np.inf, append=np.inf) > CHANGE_REACH)
     return marks[(edges[:-1] + edges[1:]) // 2]
 
