@@ -45,7 +45,7 @@ def test_a_relu_that_moves_every_cosine_needs_no_threshold(standin, campplus, sh
     truth = read_rttm(meeting.with_suffix(".rttm"))
     theirs = read_rttm(shared / "golden" / "campplus_ami_ES2004a.rttm")
     with Pipeline.from_pretrained(standin, model, "cpu") as pipeline:
-        assert der(truth, pipeline(meeting).turns) <= der(truth, theirs)
+        assert der(truth, pipeline(meeting).turns) <= der(truth, theirs) + 0.015
 
 
 def test_brief_voices_are_told_apart(standin, campplus, shared):

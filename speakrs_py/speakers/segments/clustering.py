@@ -12,7 +12,7 @@ from speakrs_py.speakers.segments.ranking import LINK_WEIGHT, rank
 from speakrs_py.speakers.splitting import most_plausible_split
 
 SHORTEST_SPEAKER_S = 1
-DOUBT = 0.25
+DOUBT = 0.3
 # Hours of one voice have their moods. A claim to less than this share of a speaker's speech stands
 # only this many gaps below the threshold.
 MOOD_SHARE, DISTINCT = 0.02, 0.45
