@@ -26,7 +26,7 @@ def check_access(connection: HTTPConnection, key: bytes) -> None:
         raise HTTPException(
             401,
             "the API key is missing or wrong: send the header Authorization: Bearer KEY",
-            {"WWW-Authenticate": 'Basic realm="speakrs-py", Bearer'},
+            {"WWW-Authenticate": 'Basic realm="speakrs-py"'},  # Chrome reads one scheme only
         )
 
 

@@ -23,6 +23,8 @@ MEDIA_TYPES = {
     "html": "text/html",
 }
 
+UNSET = Field(examples=[""])  # or the OpenAPI page fills in a value
+
 router = APIRouter()
 
 
@@ -35,13 +37,13 @@ class DiarizeForm(BaseModel, extra="forbid"):
     embeddings: bool = False
     min_gap: float = 0
     min_duration: float = 0
-    num_speakers: int | None = None
-    min_speakers: int | None = None
-    max_speakers: int | None = None
+    num_speakers: Annotated[int | None, UNSET] = None
+    min_speakers: Annotated[int | None, UNSET] = None
+    max_speakers: Annotated[int | None, UNSET] = None
     channel: int | str = Field("mix", union_mode="left_to_right", description="mix, split or N.")
-    track: int | str | None = Field(None, union_mode="left_to_right", description="all or N.")
+    track: Annotated[int | str | None, UNSET] = Field(None, union_mode="left_to_right")
     transcribe: bool = False
-    language: str | None = None
+    language: Annotated[str | None, UNSET] = None
     transcript: UploadFile | None = Field(None, description="Whisper's JSON, or SRT or VTT.")
 
 

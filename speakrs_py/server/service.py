@@ -11,6 +11,7 @@ from typing import IO, Annotated, Any, TypeVar
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import HTTPConnection
 
+from speakrs_py._base.heap import release_free_pages
 from speakrs_py.errors import Cancelled, ModelError, SpeakrsError
 from speakrs_py.pipeline import Pipeline
 from speakrs_py.result import Diarization
@@ -41,6 +42,7 @@ class Service:
         self._transcriber = Transcriber(pipeline, whisper) if whisper else None
         self.stopping = False
         self._loading = threading.Lock()
+        self._tidying: asyncio.TimerHandle | None = None
         # One for each, so that no stream waits for an upload's thread.
         self._threads = ThreadPoolExecutor(limits.requests + limits.streams)
 
@@ -55,6 +57,10 @@ class Service:
             return await self.on_thread(work, Visit(self, leaving.done))
         finally:
             leaving.cancel()
+            # What a burst of uploads took goes back once it is over.
+            if self._tidying:
+                self._tidying.cancel()
+            self._tidying = asyncio.get_running_loop().call_later(1, release_free_pages)
 
     def transcriber(self) -> Transcriber:
         with self._loading:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from speakrs_py.errors import UsageError
 from speakrs_py.output import render
 from speakrs_py.result import Diarization
-from speakrs_py.server.diarizing import MEDIA_TYPES
+from speakrs_py.server.diarizing import MEDIA_TYPES, UNSET
 from speakrs_py.server.known import MOST_KNOWN, KnownSpeakers
 from speakrs_py.server.service import Serving, Visit
 
@@ -28,7 +28,7 @@ class TranscriptionForm(BaseModel):
 
     file: UploadFile = Field(description="Audio or video.")
     response_format: Literal["diarized_json", "json", "text", "srt", "vtt"] = "json"
-    language: str | None = None
+    language: Annotated[str | None, UNSET] = None
     stream: bool = False
     names: list[str] = Field([], alias="known_speaker_names[]", max_length=MOST_KNOWN)
     references: list[str] = Field([], alias="known_speaker_references[]", description="Data URLs.")
@@ -45,7 +45,7 @@ async def transcribe(
 
 
 def _answer(form: TranscriptionForm, visit: Visit) -> Response:
-    known = KnownSpeakers(form.names, form.references, visit)
+    known = KnownSpeakers([*filter(None, form.names)], [*filter(None, form.references)], visit)
     result = known.name(
         visit.diarize(form.file.file, form.file.filename, transcribe=True, language=form.language)
     )

@@ -50,7 +50,7 @@ def test_an_upload_gets_the_commands_bytes(server, options, speech, tmp_path):
 
 
 def test_json_is_the_default_and_options_may_be_in_the_address(server, speech):
-    assert json.loads(server.diarize(speech).body)["turns"]
+    assert json.loads(server.diarize(speech, track="", language="").body)["turns"]
     assert server.ask("/v1/diarize?format=rttm", form(file=speech)).body.startswith(b"SPEAKER my_")
 
 
