@@ -1,8 +1,10 @@
 import builtins
 import io
 import os
+import threading
 
 import pytest
+from support.fake_cards import PATIENCE_S
 
 from speakrs_py._base import threads
 
@@ -36,3 +38,14 @@ def test_omp_num_threads_limits_the_cores(monkeypatch, value, cores):
     limit(monkeypatch, "800000 100000\n")
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     assert threads.cores() == cores
+
+
+def test_a_crew_runs_tasks_side_by_side_and_again_after_its_threads_have_gone():
+    crew, together = threads.Crew("test"), threading.Barrier(4)
+    for _ in range(2):
+        for _ in range(3):
+            crew.run(together.wait, PATIENCE_S)
+        together.wait(PATIENCE_S)
+        working = [thread for thread in threads.running() if thread.name == "speakrs-test"]
+        threads.join(working, PATIENCE_S)
+        assert not any(thread.is_alive() for thread in working)

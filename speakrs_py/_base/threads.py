@@ -5,11 +5,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
+from queue import Empty, SimpleQueue
 
 import loky
 
 _PREFIX = "speakrs-"
+_IDLE_S = 0.05
 _granted = cache(loky.cpu_count)
 
 
@@ -30,6 +32,42 @@ def join(threads: Iterable[threading.Thread], within_s: float | None = None) -> 
     for thread in threads:
         if thread is not threading.current_thread():
             thread.join(None if within_s is None else max(0, deadline - time.monotonic()))
+
+
+class Crew:
+    """Runs each task at once, on an idle thread if it has one: a start costs a short file much.
+
+    The standard executor's threads are no daemons. Only one thread may give it tasks.
+    """
+
+    def __init__(self, role: str) -> None:
+        self._role, self._idle = role, threading.Semaphore(0)
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+
+    def run(self, target: Callable[..., None], *args: object) -> None:
+        self._tasks.put(partial(contextvars.copy_context().run, target, *args))
+        if not self._idle.acquire(blocking=False):
+            self._threads = [t for t in self._threads if t.is_alive()]
+            self._threads.append(start(self._role, self._work))
+
+    def dismiss(self, within_s: float) -> None:
+        """Waits at most so long for the tasks under way."""
+        for _ in self._threads:
+            self._tasks.put(None)
+        join(self._threads, within_s)
+
+    def _work(self) -> None:
+        while True:
+            try:
+                if not (task := self._tasks.get(timeout=_IDLE_S)):
+                    return
+                task()
+                del task  # an idle thread holds no audio
+                self._idle.release()
+            except Empty:
+                if self._idle.acquire(blocking=False):  # or else a task counts on this thread
+                    return
 
 
 def cores() -> int:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from queue import Empty, SimpleQueue
-from threading import Thread, current_thread, main_thread
+from threading import current_thread, main_thread
 from typing import Generic
 
 from speakrs_py._base import threads
@@ -42,7 +42,8 @@ class Call(Generic[Result]):
         )
         self._changed: SimpleQueue[Job] = SimpleQueue()
         self._open: dict[Job, Progress | None] = {}  # oldest first, with the last report
-        self._decoding: dict[Job, Thread] = {}
+        self._decoders, self._finishers = threads.Crew("decode"), threads.Crew("finish")
+        self._decoding: set[Job] = set()
         self._unanalyzed: set[Job] = set()
         self._analyzed: deque[Job] = deque()
         self._finishing: set[Job] = set()
@@ -126,11 +127,12 @@ class Call(Generic[Result]):
         job = Job(source, steps, hear=steps.hear, urgent=steps.urgent, notify=self._changed.put)
         self._open[job] = None
         self._unanalyzed.add(job)
-        self._decoding[job] = threads.start("decode", self._decode, job)
+        self._decoding.add(job)
+        self._decoders.run(self._decode, job)
 
     def _advance(self, job: Job) -> None:
         if job.error or job.stretch_count is not None:
-            self._decoding.pop(job, None)
+            self._decoding.discard(job)
         if job not in self._open:
             return
         if job.error or job in self._results:
@@ -146,7 +148,7 @@ class Call(Generic[Result]):
         while self._analyzed and len(self._finishing) < self._dispatcher.backends:
             job = self._analyzed.popleft()
             self._finishing.add(job)
-            threads.start("finish", self._conclude, job)
+            self._finishers.run(self._conclude, job)
 
     def _report(self, job: Job) -> None:
         if self._progress and job.signals:
@@ -186,7 +188,8 @@ class Call(Generic[Result]):
         if self._open:
             self._dispatcher.wake()
         # The caller may go on to close or delete what a decoder reads, but a pipe may never end.
-        threads.join(self._decoding.values(), within_s=1)
+        self._decoders.dismiss(within_s=1)
+        self._finishers.dismiss(within_s=0)
 
 
 def check_many(sources: object) -> None:

@@ -59,6 +59,8 @@ def halves(
     found = np.zeros((speakers, 2, embeddings.shape[1]), np.float32)
     for speaker, rows in _by_speaker(labels):
         rows = rows[:: 1 + len(rows) // MOST_FOR_HALVES]
+        if seconds[rows].sum() < 2 * LEAST_HALF_S:
+            continue
         cut = next(_cuts(embeddings[rows], seconds[rows]))
         least_s = max(LEAST_SHARE * seconds[rows].sum(), LEAST_HALF_S)
         if cut.seconds >= least_s and cut.similarity < below:
