@@ -19,6 +19,9 @@ from speakrs_py.voices import Voices
 
 SHORTEST_DELAY_S = 0.5
 _LONGEST_WAIT_S = 7  # a segment must still lie within its beat's window
+# A stranger is tried every second, and a little speech can match by chance. So after one second a
+# name needs this share of the way from the threshold to 1, and less as the speech adds up.
+_CHANCE = 0.6
 _BEATS_AT_ONCE = 16  # any backend's batch holds their audio
 
 
@@ -40,8 +43,7 @@ class LiveStream:
         voices: Voices | None,
     ) -> None:
         check_delay(delay_s)
-        if voices:
-            voices.check(model.digest)
+        self._voice_threshold = voices.check(model.digest) if voices else 1
         self._hear, self._digest, self._voices = hear, model.digest, voices
         self._arriving = Arriving(sample_rate)
         self._wait_s = min(float(delay_s), _LONGEST_WAIT_S) - self._arriving.lag_s - FRAME_STEP_S
@@ -50,6 +52,7 @@ class LiveStream:
         self._samples = self._beats = 0
         self._final = self._settled = stream_frame(0)
         self._names: dict[int, str] = {}
+        self._likely: set[tuple[int, str]] = set()  # labels and names, by the last beat
         self._finished = False
 
     @property
@@ -120,7 +123,10 @@ class LiveStream:
         return turns
 
     def _name(self, decision: Decision) -> None:
-        """A speaker takes a voice's name once that is sure, and keeps it."""
+        """A speaker takes a voice's name once it fits twice in a row, and keeps it.
+
+        For one beat, a newcomer's first words may lie in someone else's cluster.
+        """
         speaking = set(decision.ranking.speaker.ravel().tolist()) - {NONE}
         if not self._voices or speaking <= self._names.keys():
             return
@@ -131,9 +137,17 @@ class LiveStream:
         named = self._voices.name(
             Diarization([], [], speakers, embeddings, 0, speaker_digest=self._digest)
         )
-        for label, before, name in zip(labels, speakers, named.speakers, strict=True):
-            if name != before:
-                self._names.setdefault(label, name)
+        seconds = decision.evidence.sums(decision.clusters)[1][rows].clip(1)
+        least = self._voice_threshold + (1 - self._voice_threshold) * _CHANCE / np.sqrt(seconds)
+        before, self._likely = (
+            self._likely,
+            {
+                (label, name)
+                for label, name, needed in zip(labels, named.speakers, least, strict=True)
+                if named.similarities.get(name, -1) >= needed
+            },
+        )
+        self._names = dict(before & self._likely) | self._names
 
     def _speaker(self, label: int) -> str:
         return self._names.get(label) or f"SPEAKER_{label:02d}"
