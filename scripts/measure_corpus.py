@@ -32,7 +32,7 @@ import json, sys, time, senko
 diarizer, runs = senko.Diarizer(device="cpu"), []
 for path in sys.argv[2:]:
     began = time.perf_counter()
-    turns = (diarizer.diarize(path) or {}).get("merged_segments", [])
+    turns = (diarizer.diarize(path) or {}).get("raw_segments", [])
     turns = [(float(t["start"]), float(t["end"]), t["speaker"]) for t in turns]
     runs.append((turns, time.perf_counter() - began))
 with open(sys.argv[1], "w") as out:
