@@ -3,6 +3,7 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ import soundfile
 import soxr
 from support.command import AS_PROCESS, diarize
 from support.der import der, read_rttm
-from support.fake_cards import PATIENCE_S
+from support.fake_cards import PATIENCE_S, Gate
 from support.recordings import saved, with_sizes
 
 from speakrs_py import Pipeline, Voices
@@ -79,22 +80,42 @@ def test_an_enrolled_voice_is_named(pipeline, sample_audio, tmp_path):
 
 def test_streams_share_a_batch(pipeline, sample_audio, monkeypatch):
     batches, segment, dispatcher = [], CpuBackend.segment, pipeline._scheduler._dispatcher
-    queued, queue = threading.Semaphore(0), dispatcher._queue
+    queued, all_queued, queue = [], threading.Event(), dispatcher._queue
+
+    def count(ticket):
+        queued.append(queue(ticket))
+        if len(queued) == 4:
+            all_queued.set()
 
     def held_until_all_wait(backend, batch):
-        for _ in range(0 if batches else 4):
-            assert queued.acquire(timeout=PATIENCE_S)
+        assert all_queued.wait(PATIENCE_S)
         batches.append(batch.windows)
         return segment(backend, batch)
 
-    monkeypatch.setattr(dispatcher, "_queue", lambda ticket: (queue(ticket), queued.release()))
+    monkeypatch.setattr(dispatcher, "_queue", count)
     monkeypatch.setattr(CpuBackend, "segment", held_until_all_wait)
     second = sample_audio[12 * RATE : 13 * RATE]
     callers = [threading.Thread(target=pipeline.live().feed, args=[second]) for _ in range(4)]
     for action in "start", "join":
         for caller in callers:
             getattr(caller, action)()
-    assert sum(batches) == 4 and len(batches) <= 2
+    assert sum(batches) == 4 and len(batches) <= 3  # two backends, then one batch for the rest
+
+
+def test_a_stream_does_not_wait_for_an_archive_s_batch(pipeline, sample_audio, monkeypatch):
+    gate, segment = Gate(then=lambda batch: None), CpuBackend.segment
+
+    def held_unless_urgent(backend, batch):
+        return (not batch.urgent and gate(batch)) or segment(backend, batch)
+
+    monkeypatch.setattr(CpuBackend, "segment", held_unless_urgent)
+    speech = sample_audio[12 * RATE : 14 * RATE]
+    with ThreadPoolExecutor() as pool:
+        archive = pool.submit(pipeline, (speech, RATE), urgent=False)
+        gate.wait_for_a_batch()
+        assert follow(pipeline.live(), speech) and not archive.done()
+        gate.open.set()
+    assert archive.result().turns
 
 
 def test_labels_last_and_memory_stays_flat_with_many_speakers(monkeypatch):

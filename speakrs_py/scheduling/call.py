@@ -1,8 +1,10 @@
 """One call's recordings, steered from the caller's thread."""
 
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import current_thread, main_thread
 from typing import Generic
@@ -123,8 +125,8 @@ class Call(Generic[Result]):
         )
 
     def _admit(self, source: Source) -> None:
-        steps = self._steps
-        job = Job(source, steps, hear=steps.hear, urgent=steps.urgent, notify=self._changed.put)
+        steps, notify = self._steps, partial(_put_if_there, weakref.ref(self._changed))
+        job = Job(source, steps, hear=steps.hear, urgent=steps.urgent, notify=notify)
         self._open[job] = None
         self._unanalyzed.add(job)
         self._decoding.add(job)
@@ -190,6 +192,12 @@ class Call(Generic[Result]):
         # The caller may go on to close or delete what a decoder reads, but a pipe may never end.
         self._decoders.dismiss(within_s=1)
         self._finishers.dismiss(within_s=0)
+
+
+def _put_if_there(queue: weakref.ref[SimpleQueue[Job]], job: Job) -> None:
+    """A job that held its queue would stay in it, with its pipeline, until a collection."""
+    if changed := queue():
+        changed.put(job)
 
 
 def check_many(sources: object) -> None:

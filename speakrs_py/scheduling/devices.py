@@ -27,7 +27,8 @@ def open_engines(models: Models, settings: Settings) -> list[Engine]:
 
     from speakrs_py.cpu.backend import CpuBackend  # a GPU needs no ONNX Runtime
 
-    return [Engine("cpu", [CpuBackend(models, settings.precision)])]
+    backend = CpuBackend(models, settings.precision)  # it keeps nothing of a batch, so can be both
+    return [Engine("cpu", [backend], express=backend)]
 
 
 def _open_gpus(models: Models, settings: Settings) -> list[Engine]:

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -94,6 +94,8 @@ class Dispatcher:
         while True:
             first, *others = slot.engine.backends
             helpers = [threads.start("backend", self._drive, slot, backend) for backend in others]
+            if express := slot.engine.express:
+                helpers.append(threads.start("backend", self._drive, slot, express, True))
             self._drive(slot, first)
             threads.join(helpers)
             with suppress(DeviceError):
@@ -121,17 +123,22 @@ class Dispatcher:
                         ticket.job.fail(reason)
             self.wake()
 
-    def _drive(self, slot: _Slot, backend: Backend) -> None:
-        while tickets := self._take(slot, backend):
+    def _drive(self, slot: _Slot, backend: Backend, only_live: bool = False) -> None:
+        def allowed(ticket: Ticket) -> bool:
+            return (ticket.job.live or not only_live) and self._suits(slot, ticket)
+
+        while tickets := self._take(slot, backend, allowed):
             self._hear(slot, backend, tickets)
             del tickets  # an idle backend holds no audio
 
-    def _take(self, slot: _Slot, backend: Backend) -> list[Ticket]:
+    def _take(
+        self, slot: _Slot, backend: Backend, allowed: Callable[[Ticket], bool]
+    ) -> list[Ticket]:
         """Waits for a batch. Gives none when the backend's time is over."""
         with self._work:
             while not (self.closed or slot.lost):
                 for backlog in self._backlogs.values():
-                    tickets = backlog.take(backend.batch_windows, lambda t: self._suits(slot, t))
+                    tickets = backlog.take(backend.batch_windows, allowed)
                     if tickets:
                         self._room.notify_all()
                         return tickets

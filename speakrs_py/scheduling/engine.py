@@ -16,12 +16,16 @@ from speakrs_py.models.segmentation import FRAMES
 
 @dataclass(frozen=True, eq=False)
 class Engine:
-    """A GPU, or the CPU. After a fault, `restart` opens it in a worker, with one backend."""
+    """A GPU, or the CPU. After a fault, `restart` opens it in a worker, with one backend.
+
+    express: one more, that takes only live work, where a batch is too long for that to wait.
+    """
 
     name: str
     backends: Sequence[Backend]
     close: Callable[[], None] = lambda: None
     restart: Callable[[], "Engine"] | None = None
+    express: Backend | None = None
 
 
 class _Silence:

@@ -54,6 +54,7 @@ class Work:
 
     hear: Hear
     urgent: bool
+    live: bool = False
     notify: Callable[[Any], None]
     number: int = field(default_factory=count().__next__)
     stopped: bool = False  # nobody wants the rest
@@ -68,7 +69,8 @@ class Work:
     def fail(self, error: Exception) -> None:
         # Its frames hold audio, and a resampler that soxr reports as leaked if Python ends first.
         traceback.clear_frames(error.__traceback__)
-        self.error = self.error or error
+        if not self.stopped:  # nobody would take it, and it leads back here
+            self.error = error
         self.stopped = True
         self.notify(self)
 

@@ -33,7 +33,7 @@ class Scheduler:
     def hear(self, hear: Hear, stretch: Stretch) -> Any:
         """What `hear` gives for one stretch, in an urgent batch. Blocks."""
         ended: SimpleQueue[Work] = SimpleQueue()
-        work = Work(hear=hear, urgent=True, notify=ended.put)
+        work = Work(hear=hear, urgent=True, live=True, notify=ended.put)
         try:
             self._usable().submit(Ticket(work, Place(0, 0), stretch))
             ended.get()

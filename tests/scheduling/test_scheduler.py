@@ -45,11 +45,12 @@ def test_closing_ends_a_call_on_another_thread():
             call.result(PATIENCE_S)
 
 
-def test_a_forgotten_pipeline_frees_its_cards_without_the_cycle_collector():
+@pytest.mark.parametrize("files", [2, 3, 9])
+def test_a_forgotten_pipeline_frees_its_cards_without_the_cycle_collector(files):
     closed = threading.Event()
     gc.disable()
     try:
-        results = fake_pipeline(card(close=closed.set)).map([SHORT, SHORT])
+        results = fake_pipeline(card(close=closed.set)).map([SHORT] * files)
         next(results)
         assert not closed.is_set()
         del results
