@@ -142,7 +142,8 @@ class Dispatcher:
                     if tickets:
                         self._room.notify_all()
                         return tickets
-                self._work.wait()
+                if not self.closed:  # a ticket just dropped may have been all that held a pipeline
+                    self._work.wait()
         return []
 
     def _suits(self, slot: _Slot, ticket: Ticket) -> bool:
