@@ -16,7 +16,7 @@ import soundfile
 from support.command import AS_PROCESS, contents, diarize
 
 from speakrs_py import Pipeline
-from speakrs_py.cli.common import _size_in_bytes
+from speakrs_py.cli.common import size_in_bytes
 
 NO_MODELS = ["--models", "no such folder"]
 
@@ -188,7 +188,7 @@ def test_an_output_folder_that_is_a_file_is_one_line(clip):
     "text, size", [("4GB", 2**32), ("1.5 GiB", 3 * 2**29), ("800m", 800 << 20)]
 )
 def test_sizes_of_memory(text, size):
-    assert _size_in_bytes(text) == size
+    assert size_in_bytes(text) == size
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
