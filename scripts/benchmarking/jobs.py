@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import soundfile
+import soxr
 from replay import long_analysis
 
 from speakrs_py import Analysis, Pipeline
@@ -190,6 +191,9 @@ def _replaying(path: str | None) -> Iterator[Callable[[], object]]:
 def _encode(audio: str, path: Path, codec: str, rate: int, layout: str) -> None:
     import av
 
+    if codec == "libmp3lame":  # PyAV 19's encoder fails at this rate
+        samples = soxr.resample(soundfile.read(audio, dtype="float32")[0], SAMPLE_RATE, rate)
+        return soundfile.write(path, np.stack([samples, samples], axis=1), rate)
     with av.open(audio) as source, av.open(path, "w") as file:
         stream = file.add_stream(codec, rate=rate, layout=layout)
         for frame in chain(source.decode(audio=0), [None]):

@@ -54,7 +54,10 @@ def interfaces(bench: Bench) -> Iterator[tuple]:
     for length_s, mode, label in _cases(bench):
         seconds, replay = bench.seconds(length_s), bench.replay(length_s)
         arguments = bench.arguments(length_s, mode)
-        command = job("command", arguments, replay) if replay else run(DIARIZE, *arguments)
+        if replay:  # the median of three, as these are short
+            command = sorted(job("command", arguments, replay) for _ in range(3))[1]
+        else:
+            command = run(DIARIZE, *arguments)
         call = job("call", bench.settings(mode), bench.audio(length_s), replay)
         by_command = *pace_cells(seconds, command.wall_s), peak_cell(command)
         yield (

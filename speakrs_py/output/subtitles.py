@@ -81,15 +81,15 @@ def _turn_cues(result: Diarization) -> list[Utterance]:
     for start, end, speaker in result.turns:
         if alone and end - start < _FLICKER_S:
             continue
-        start, lane = min(start, last_start), None if alone else speaker
-        if lane in latest and start < (before := shown[latest[lane]]).end:
+        start, row = min(start, last_start), None if alone else speaker
+        if row in latest and start < (before := shown[latest[row]]).end:
             if before.speaker == speaker:
-                shown[latest[lane]] = before._replace(end=max(end, before.end))
+                shown[latest[row]] = before._replace(end=max(end, before.end))
                 continue
             if before.end > end + SHORTEST_CUE_S:  # it has waited too long
                 continue
             start = before.end
-        latest[lane] = len(shown)
+        latest[row] = len(shown)
         shown.append(Utterance(start, max(end, start + SHORTEST_CUE_S), speaker, "", ()))
     return shown
 
